@@ -1,0 +1,177 @@
+// Package feed is the contract between the engine and a database that holds
+// the catalog and the record of quota usage. The engine owns all background
+// work: a Feed starts no goroutine.
+//
+// Times are microseconds since the Unix epoch, as in package count.
+package feed
+
+import (
+	"context"
+	"time"
+
+	"github.com/ratelimit/ratelimit/internal/seal"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// A Feed is safe for concurrent use, by any number of limiters.
+type Feed interface {
+	// Watch returns a reader that has seen nothing yet.
+	Watch() Watcher
+
+	// Record adds a batch to the usage table in one transaction, and returns
+	// the totals of the running periods of every counter that it names.
+	Record(ctx context.Context, batch Batch) (Totals, error)
+
+	// Running passes every period that ends after now to yield, in pages.
+	Running(ctx context.Context, now int64, yield func(Totals)) error
+
+	// Reset zeroes the customer's running periods in a new generation, which
+	// every Watcher then reports.
+	Reset(ctx context.Context, customer tiers.Customer) error
+
+	// Prune deletes what is older than the store's retention settings.
+	Prune(ctx context.Context, now int64) error
+}
+
+// A Watcher follows the catalog. One goroutine at a time uses it.
+type Watcher interface {
+	// Poll returns what changed since the last Poll that succeeded: at first,
+	// everything. It is called twice a second, so an idle one must be cheap.
+	//
+	// An error means that the database could not be read, or that there has
+	// never been a valid catalog. It names the fix.
+	Poll(ctx context.Context) (Update, error)
+
+	// Changed receives after a write through the same store in this process,
+	// so that the engine can poll at once.
+	Changed() <-chan struct{}
+
+	// Close stops Changed from receiving.
+	Close()
+}
+
+// An Update is the result of a Poll. Nothing in it is modified afterwards.
+type Update struct {
+	// Catalog is valid and has no overrides. It is nil if tiers and policies
+	// are unchanged, or invalid.
+	Catalog *tiers.Catalog
+	// Invalid is set on every Poll for as long as the stored tiers and
+	// policies are invalid. Overrides and resets keep flowing meanwhile.
+	Invalid error
+
+	// Overrides are the ones that were set or removed. Each that is set is
+	// valid under the last good catalog.
+	Overrides []OverrideChange
+	// Skipped explains overrides newly found invalid, each reported once. An
+	// earlier good version of such an override stays in force.
+	Skipped []error
+
+	// Resets are those made since the last Poll; at first, those made within
+	// ResetReplay.
+	Resets []Reset
+	// Generation is the newest generation as of Resets: it grows with each
+	// reset of any customer.
+	Generation int64
+}
+
+// ResetReplay is how far back a starting instance looks for resets that a
+// shared counter may have missed. It is shorter than count.ResetMemory.
+const ResetReplay = 24 * time.Hour
+
+// An OverrideChange sets or removes one of a customer's two overrides.
+type OverrideChange struct {
+	Customer  tiers.Customer
+	Temporary bool
+	// Override is nil for a removal.
+	Override *tiers.Override
+}
+
+// A Reset says that a customer's counters must be cleared.
+type Reset struct {
+	Customer   tiers.Customer
+	Generation int64
+}
+
+// A Meter is one customer's counter under one quota.
+type Meter struct {
+	Customer tiers.Customer
+	// Policy is empty for a tier's own limit. Name has no policy in front.
+	Policy string
+	Name   string
+	Period string
+	// By is "caller" or "account".
+	By string
+}
+
+// A Batch is one flush. A writer sends its batches one at a time, numbered
+// from 1, and repeats each unchanged until it succeeds. A batch that was
+// already applied adds nothing, and still returns totals.
+type Batch struct {
+	// Writer is random, 32 hex digits, and lasts as long as one limiter.
+	Writer   string
+	Sequence int64
+	// Now decides which periods are running.
+	Now int64
+	// Entries number at most MaxBatch. Several may name one row.
+	Entries []Entry
+}
+
+// MaxBatch bounds the entries of a Batch.
+const MaxBatch = 2000
+
+// An Entry adds to one period: the meter's period with this End if there is
+// one, or else the one that holds At, because a running period keeps its end
+// when the anchor or zone changes. Failing both it starts a period, at Start
+// or at the end of the meter's previous one, whichever is later.
+type Entry struct {
+	Meter
+	Start, End int64
+	// At is when the first of the charges was made.
+	At int64
+	// Units is zero when only the total is wanted; no row is then created.
+	Units int64
+	// Amount is the allowance at the time, and Shadow whether it was a shadow
+	// limit. The row keeps the latest of each.
+	Amount int64
+	Shadow bool
+	// Generation is the newest that the instance knew when it charged. If the
+	// customer was reset in a later one, before End, the entry adds nothing.
+	Generation int64
+}
+
+// Totals are recorded use, at most one running period for each meter.
+type Totals struct {
+	// Generation was read no later than the totals, and no reset up to it is
+	// missing from them.
+	Generation int64
+	Periods    []Total
+}
+
+// A Total is a meter's use in the period that ends at End.
+type Total struct {
+	Meter
+	End  int64
+	Used int64
+}
+
+// A Handle makes a store a tiers.Source with a Feed, without giving it an
+// exported method.
+type Handle struct {
+	isSource
+	f Feed
+}
+
+type isSource = seal.IsSource
+
+// NewHandle returns the Handle to embed.
+func NewHandle(f Feed) Handle { return Handle{f: f} }
+
+func (h *Handle) feed() Feed { return h.f }
+
+// Of returns the source's Feed, or nil if it is a fixed catalog.
+func Of(source tiers.Source) Feed {
+	if provider, ok := source.(interface{ feed() Feed }); ok {
+		return provider.feed()
+	}
+	return nil
+}

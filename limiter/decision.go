@@ -1,0 +1,62 @@
+package limiter
+
+import "time"
+
+// A Request is work to be limited outside an HTTP handler, such as a
+// background job or a message on a WebSocket.
+type Request struct {
+	// Subject names the caller. Empty means an anonymous one.
+	Subject string
+	// Account names the paying organisation, if there is one.
+	Account string
+	// Tier is what a token would claim. An override beats it, and an empty
+	// or unknown one means the default tier.
+	Tier string
+	// Policy names a policy of the catalog whose limits apply too.
+	Policy string
+	// Address is the key of limits counted by address, used as given.
+	Address string
+	// Keys holds the values for limits counted by "key:NAME".
+	Keys map[string]string
+}
+
+// A Decision is the answer to one request.
+type Decision struct {
+	Allowed bool
+	// Tier is the tier that applied.
+	Tier string
+	// Limit is the timed limit with the least left or, on a refusal, the
+	// limit with the longest wait. Its Name is empty if there is none.
+	Limit Status
+	// RetryAfter is how long a refused request should wait. It is zero if
+	// the request was allowed, or can never fit.
+	RetryAfter time.Duration
+	// Violated names the limits that refused.
+	Violated []string
+}
+
+// A Status is where one limit stands for one caller.
+type Status struct {
+	// Name is as in the headers: "burst", or "search.burst" in a policy.
+	Name string
+	// Amount is the allowance.
+	Amount int64
+	// Used can exceed Amount after a settled cost or a downgrade.
+	Used int64
+	// Remaining is never negative.
+	Remaining int64
+	// Reset is the time until the limit is whole again. It is zero for a
+	// concurrency limit.
+	Reset time.Duration
+}
+
+// Usage is where a caller stands.
+type Usage struct {
+	// Subject is empty for an anonymous caller.
+	Subject string
+	Account string
+	// Tier is the tier that applies, after overrides.
+	Tier string
+	// Limits leaves out shadow limits.
+	Limits []Status
+}

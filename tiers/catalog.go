@@ -1,0 +1,78 @@
+// Package tiers is the catalog: which tiers exist, what each allows, which
+// policies routes can name, and the deals made with single customers.
+package tiers
+
+import (
+	"time"
+
+	"github.com/ratelimit/ratelimit/internal/seal"
+	"github.com/ratelimit/ratelimit/limiter"
+)
+
+// A Source is where a limiter finds its catalog: a *gormstore.Store, or a
+// *[Catalog] for a fixed one. The interface is sealed, so that it can grow.
+type Source interface {
+	seal.Source
+}
+
+type isSource = seal.IsSource
+
+// A Catalog holds tiers, policies and overrides. Names in it are lower-case.
+type Catalog struct {
+	isSource
+
+	// DefaultTier applies to callers who claim no known tier, and to
+	// anonymous callers unless there is a tier named "anonymous".
+	DefaultTier string
+	Tiers       map[string]Tier
+	Policies    map[string]Policy
+	Overrides   []Override
+}
+
+// A Tier is a plan that callers subscribe to.
+type Tier struct {
+	// Rank decides between several tiers that one token claims: the highest wins.
+	Rank int
+	// Unlimited stands in for Limits. Policies still apply.
+	Unlimited bool
+	Limits    []limiter.Limit
+}
+
+// A Policy holds the limits of the routes that name it.
+type Policy struct {
+	// Limits apply to every tier that Tiers does not list.
+	Limits []limiter.Limit
+	// Tiers replaces Limits for some tiers.
+	Tiers map[string]PolicyTier
+	// Skip names tier limits that do not apply on the policy's routes.
+	Skip []string
+}
+
+// A PolicyTier is what a policy allows one tier.
+type PolicyTier struct {
+	// Unlimited stands in for Limits. The tier's own limits still apply.
+	Unlimited bool
+	Limits    []limiter.Limit
+}
+
+// A Customer is a subject or an account: exactly one field is set. The two are
+// separate namespaces, compared byte for byte.
+type Customer struct {
+	Subject string
+	Account string
+}
+
+// An Override is a deal with one customer, who has at most one that lasts and
+// one that expires. Zero fields change nothing.
+type Override struct {
+	Customer
+	// Tier beats the tier that the token claims.
+	Tier string
+	// Limits replace those of the same name, and add the others.
+	Limits []limiter.Limit
+	// Anchor is a billing date, which monthly and yearly quotas follow.
+	Anchor time.Time
+	// Expires is zero for a lasting override.
+	Expires time.Time
+	Note    string
+}
