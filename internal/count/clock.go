@@ -19,6 +19,7 @@ type Clock struct {
 	start      time.Time
 	startMicro int64
 	drift      atomic.Int64
+	nextSync   atomic.Int64
 }
 
 // NewClock returns a clock whose two times agree.
@@ -32,11 +33,15 @@ func NewClock() *Clock {
 // Now reads the clock.
 func (c *Clock) Now() Instant {
 	steady := c.startMicro + time.Since(c.start).Microseconds()
+	if steady >= c.nextSync.Load() {
+		c.sync(steady)
+	}
 	return Instant{Steady: steady, Wall: steady + c.drift.Load()}
 }
 
-// Sync makes Wall follow any step of the system clock since the last call.
-func (c *Clock) Sync() {
+// sync makes Wall follow a step of the system clock, within a second.
+func (c *Clock) sync(steady int64) {
+	c.nextSync.Store(steady + time.Second.Microseconds())
 	const jitter = int64(10 * time.Millisecond / time.Microsecond)
 	now := time.Now()
 	drift := now.UnixMicro() - c.startMicro - now.Sub(c.start).Microseconds()

@@ -1,0 +1,138 @@
+package memstore
+
+import (
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/ratelimit/ratelimit/internal/count"
+)
+
+// usualCharges is how many limits a request can have without an allocation.
+const usualCharges = 8
+
+// A backend is one limiter's use of a store.
+type backend struct {
+	*store
+	log      *slog.Logger
+	warnFull sync.Once
+	closing  sync.Once
+}
+
+// unused stands for a counter that is not in the store. It is only read.
+var unused = new(count.State)
+
+// Clock returns the clock by which ops must be timed.
+func (b *backend) Clock() *count.Clock { return b.clock }
+
+func (b *backend) Probe() error { return nil }
+
+func (b *backend) Close() { b.closing.Do(b.detach) }
+
+func (b *backend) Take(op *count.Op) error {
+	if len(op.Charges) == 1 {
+		b.takeOne(op)
+		return nil
+	}
+	var placeBuffer [usualCharges]place
+	var shardBuffer [usualCharges]uint32
+	places, shards := placeBuffer[:0], shardBuffer[:0]
+	for i := range op.Charges {
+		p := b.locate(op.Charges[i].Owner, op.Charges[i].Rule.ID)
+		places = append(places, p)
+		// Locking in ascending order rules out deadlock.
+		if at, found := slices.BinarySearch(shards, p.shard); !found {
+			shards = slices.Insert(shards, at, p.shard)
+		}
+	}
+	for _, i := range shards {
+		b.shards[i].mu.Lock()
+	}
+	op.Allowed = true
+	for i, p := range places {
+		c := &op.Charges[i]
+		orUnused(b.find(p)).Check(c, c.Rule.Now(op.Time))
+		op.Allowed = op.Allowed && (c.Fits || c.Rule.Shadow)
+	}
+	for i, p := range places {
+		c := &op.Charges[i]
+		b.conclude(p, b.find(p), c, op.Allowed && c.Fits && !op.Look, op.Time)
+	}
+	for _, i := range shards {
+		b.shards[i].mu.Unlock()
+	}
+	return nil
+}
+
+func (b *backend) takeOne(op *count.Op) {
+	c := &op.Charges[0]
+	p := b.locate(c.Owner, c.Rule.ID)
+	sh := &b.shards[p.shard]
+	sh.mu.Lock()
+	state := sh.tables[p.class].find(p.key)
+	orUnused(state).Check(c, c.Rule.Now(op.Time))
+	op.Allowed = c.Fits || c.Rule.Shadow
+	b.conclude(p, state, c, c.Fits && !op.Look, op.Time)
+	sh.mu.Unlock()
+}
+
+// conclude spends a checked charge if told to, and reports on the counter,
+// whose state is nil if it is not in the store.
+func (b *backend) conclude(p place, state *count.State, c *count.Charge, spend bool, t count.Instant) {
+	now := c.Rule.Now(t)
+	switch {
+	case !spend || c.Cost <= 0:
+		orUnused(state).Report(c, now)
+	case state != nil:
+		state.Spend(c, now)
+		state.Report(c, now)
+	default:
+		var fresh count.State
+		fresh.Spend(c, now)
+		fresh.Report(c, now)
+		b.add(p, fresh, t)
+	}
+}
+
+func orUnused(state *count.State) *count.State {
+	if state == nil {
+		return unused
+	}
+	return state
+}
+
+func (b *backend) Adjust(op *count.Op) error {
+	for i := range op.Charges {
+		b.adjust(&op.Charges[i], op.Time)
+	}
+	return nil
+}
+
+func (b *backend) adjust(c *count.Charge, t count.Instant) {
+	p := b.locate(c.Owner, c.Rule.ID)
+	sh := &b.shards[p.shard]
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+
+	now := c.Rule.Now(t)
+	state := b.find(p)
+	if c.Cost < 0 && state != nil {
+		state.GiveBack(c, c.Mark, now)
+	}
+	look := count.Charge{Rule: c.Rule}
+	orUnused(state).Check(&look, now)
+	c.Result = look.Result
+	b.conclude(p, state, c, true, t)
+	if state != nil && state.Expires == 0 {
+		b.remove(sh, p.class, sh.tables[p.class].index(p.key))
+	}
+}
+
+func (b *backend) Forget(op *count.Op) {
+	for _, c := range op.Charges {
+		if c.Rule.Kind == count.Concurrency {
+			c.Cost = -1
+			b.adjust(&c, op.Time)
+		}
+	}
+}
