@@ -1,0 +1,116 @@
+package redisrig
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A Proxy is a faulty network in front of a server. It is safe for concurrent use.
+type Proxy struct {
+	// Addr is where clients connect.
+	Addr string
+
+	t         testing.TB
+	loseReply atomic.Bool
+	blackHole atomic.Bool
+	delay     atomic.Int64
+}
+
+// StartProxy forwards connections to target, faithfully until told otherwise.
+func StartProxy(t testing.TB, target string) *Proxy {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := &Proxy{t: t, Addr: listener.Addr().String()}
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			running.Go(func() { p.serve(ctx, client, target) })
+		}
+	})
+	t.Cleanup(func() {
+		stop()
+		listener.Close()
+		running.Wait()
+	})
+	return p
+}
+
+// Client returns a new client with default options, closed with the test.
+func (p *Proxy) Client() *redis.Client {
+	return closing(p.t, redis.NewClient(&redis.Options{Addr: p.Addr}))
+}
+
+// LoseNextReply lets the next script run, and then cuts its connection in place
+// of the reply.
+func (p *Proxy) LoseNextReply() { p.loseReply.Store(true) }
+
+// BlackHole accepts connections and drops all that is sent, while it is on. A
+// connection that has lost data stays silent for good, as after a dead route.
+func (p *Proxy) BlackHole(on bool) { p.blackHole.Store(on) }
+
+// Delay adds d to every round trip.
+func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
+
+func (p *Proxy) serve(ctx context.Context, client net.Conn, target string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", target)
+	if err != nil {
+		return
+	}
+	cut := func() {
+		client.Close()
+		server.Close()
+	}
+	defer context.AfterFunc(ctx, cut)()
+
+	var silent, doomed atomic.Bool
+	pump := func(to, from net.Conn, inspect func([]byte)) {
+		defer cut()
+		buf := make([]byte, 64<<10)
+		for {
+			n, err := from.Read(buf)
+			if err != nil {
+				return
+			}
+			if p.blackHole.Load() || silent.Load() {
+				silent.Store(true)
+				continue
+			}
+			inspect(buf[:n])
+			if _, err := to.Write(buf[:n]); err != nil {
+				return
+			}
+		}
+	}
+	var replies sync.WaitGroup
+	replies.Go(func() {
+		pump(client, server, func(reply []byte) {
+			// NOSCRIPT and MOVED mean that the script has yet to run.
+			if doomed.Swap(false) && reply[0] != '-' && p.loseReply.Swap(false) {
+				cut()
+			}
+			time.Sleep(time.Duration(p.delay.Load()))
+		})
+	})
+	pump(server, client, func(request []byte) {
+		if p.loseReply.Load() && bytes.Contains(bytes.ToLower(request), []byte("\r\neval")) {
+			doomed.Store(true)
+		}
+	})
+	replies.Wait()
+}
