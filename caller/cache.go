@@ -1,0 +1,179 @@
+package caller
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"math"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	reverifyAfter = time.Minute
+	sweepEvery    = 15 * time.Second
+
+	cacheBytes   = 64 << 20
+	shardCount   = 64
+	shardBytes   = cacheBytes / shardCount
+	subjectBytes = shardBytes / 64 // so that one subject's tokens cannot crowd out the rest
+	entryBytes   = 208             // an entry with its slots and its place in shard.held
+)
+
+// A digest stands for a token, so that the cache holds no credential.
+type digest [sha256.Size]byte
+
+// digestOf hashes through a buffer on the stack, because converting the token
+// to a []byte would allocate.
+func digestOf(token string) (sum digest) {
+	var buf [8 * sha256.BlockSize]byte
+	h := sha256.New()
+	for token != "" {
+		n := copy(buf[:], token)
+		h.Write(buf[:n])
+		token = token[n:]
+	}
+	h.Sum(sum[:0])
+	return sum
+}
+
+// An entry is a verified token. It never changes once it is in the cache.
+type entry struct {
+	sum digest
+	grant
+}
+
+func (e *entry) size() int {
+	return entryBytes + len(e.who.Subject) + len(e.who.Account) + len(e.who.Tier)
+}
+
+// A cache remembers verified tokens. Readers take no lock and write nothing.
+// When it is full it takes no more until entries lapse, which they do within a
+// minute: evicting would give a flood the power to slow those already in.
+type cache struct {
+	shards [shardCount]shard
+}
+
+type shard struct {
+	table atomic.Pointer[table] // nil while empty
+
+	mu           sync.Mutex // for writers
+	count, bytes int
+	held         map[string]int // bytes by subject
+}
+
+// A table is open-addressed. Its length is a power of two, and it is at most
+// half full. Entries leave only when the whole table is replaced.
+type table []atomic.Pointer[entry]
+
+// slot returns where sum is, with its entry, or else where it belongs.
+func (t table) slot(sum *digest) (*atomic.Pointer[entry], *entry) {
+	for i := binary.LittleEndian.Uint64(sum[8:]); ; i++ {
+		slot := &t[i&uint64(len(t)-1)]
+		if e := slot.Load(); e == nil || e.sum == *sum {
+			return slot, e
+		}
+	}
+}
+
+func (c *cache) shard(sum *digest) *shard { return &c.shards[sum[0]%shardCount] }
+
+// get returns the entry for sum if it holds at the given time.
+func (c *cache) get(sum *digest, now int64) *entry {
+	if t := c.shard(sum).table.Load(); t != nil {
+		if _, e := t.slot(sum); e != nil && e.from <= now && now < e.until {
+			return e
+		}
+	}
+	return nil
+}
+
+// put adds or renews an entry, if there is room for it.
+func (c *cache) put(e *entry) {
+	s := c.shard(&e.sum)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	t := s.table.Load()
+	if t != nil {
+		if slot, old := t.slot(&e.sum); old != nil {
+			slot.Store(e) // the same token names the same caller, so the size is the same
+			return
+		}
+	}
+	if s.bytes+e.size() > shardBytes || s.held[e.who.Subject] >= subjectBytes {
+		return
+	}
+	if t == nil || 2*(s.count+1) > len(*t) {
+		t = s.rebuild(s.count+1, math.MinInt64)
+	}
+	s.add(*t, e)
+}
+
+func (s *shard) add(t table, e *entry) {
+	slot, _ := t.slot(&e.sum)
+	slot.Store(e)
+	s.count++
+	s.bytes += e.size()
+	s.held[e.who.Subject] += e.size()
+}
+
+// rebuild moves the entries that outlast now to a table with room for n.
+func (s *shard) rebuild(n int, now int64) *table {
+	s.count, s.bytes, s.held = 0, 0, nil
+	if n == 0 {
+		s.table.Store(nil)
+		return nil
+	}
+	s.held = make(map[string]int, n)
+	t := make(table, 2<<bits.Len(uint(n)))
+	for e := range s.entries {
+		if e.until > now {
+			s.add(t, e)
+		}
+	}
+	s.table.Store(&t)
+	return &t
+}
+
+func (s *shard) entries(yield func(*entry) bool) {
+	t := s.table.Load()
+	for i := 0; t != nil && i < len(*t); i++ {
+		if e := (*t)[i].Load(); e != nil && !yield(e) {
+			return
+		}
+	}
+}
+
+func (s *shard) sweep(now int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	live := 0
+	for e := range s.entries {
+		if e.until > now {
+			live++
+		}
+	}
+	if live < s.count {
+		s.rebuild(live, now)
+	}
+}
+
+// sweepUntil gives back the memory of lapsed entries until ctx ends.
+func (c *cache) sweepUntil(ctx context.Context) {
+	ticker := time.NewTicker(sweepEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			now := time.Now().UnixMicro()
+			for i := range c.shards {
+				c.shards[i].sweep(now)
+			}
+		}
+	}
+}

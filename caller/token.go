@@ -1,0 +1,34 @@
+package caller
+
+import (
+	"net/http"
+	"strings"
+)
+
+// findToken returns the request's bearer token, or else the value of the named
+// cookie, or else "".
+func findToken(h http.Header, cookie string) string {
+	const scheme = "Bearer "
+	for _, line := range h["Authorization"] {
+		if strings.HasPrefix(line, scheme) || len(line) > len(scheme) && strings.EqualFold(line[:len(scheme)], scheme) {
+			if token := strings.TrimSpace(line[len(scheme):]); token != "" {
+				return token
+			}
+		}
+	}
+	if cookie == "" {
+		return ""
+	}
+	// Request.Cookie would allocate.
+	for _, line := range h["Cookie"] {
+		for pair := range strings.SplitSeq(line, ";") {
+			if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); name == cookie {
+				if len(value) >= 2 && value[0] == '"' && value[len(value)-1] == '"' {
+					value = value[1 : len(value)-1]
+				}
+				return value
+			}
+		}
+	}
+	return ""
+}
