@@ -1,0 +1,170 @@
+package catalogtext
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ratelimit/ratelimit/limiter"
+)
+
+// The counters rely on these bounds to keep their arithmetic exact and their
+// memory small.
+const (
+	maxDuration     = 3650 * day
+	maxSegments     = 1000
+	maxExactSliding = 10_000
+	maxQueue        = 100_000
+)
+
+const keyPrefix = "key:"
+
+var (
+	algorithms   = []limiter.Algorithm{limiter.TokenBucket, limiter.SlidingWindow, limiter.FixedWindow, limiter.Concurrency, limiter.Quota}
+	periods      = []limiter.Period{limiter.Day, limiter.Week, limiter.Month, limiter.Year}
+	owners       = []limiter.By{limiter.ByCaller, limiter.ByAccount, limiter.ByIP, limiter.ByIPAgent, limiter.ByAll}
+	countedUnits = []limiter.Unit{limiter.UnitCost, limiter.UnitRequests}
+	orders       = []limiter.Order{limiter.OldestFirst, limiter.NewestFirst}
+
+	windowed = []limiter.Algorithm{limiter.TokenBucket, limiter.SlidingWindow, limiter.FixedWindow}
+	timed    = append(slices.Clone(windowed), limiter.Quota)
+)
+
+// CheckLimit reports at most one fault for each field. It does not look at the
+// name, whose rules depend on the list that the limit is in.
+func CheckLimit(l limiter.Limit) []FieldError {
+	var errs fieldErrors
+	checkLimit(l, &errs)
+	return errs
+}
+
+func checkLimit(l limiter.Limit, errs *fieldErrors) {
+	if l.Algorithm == "" {
+		errs.add("algorithm", fmt.Errorf("the algorithm is missing; add one of %s", OneOf(algorithms)))
+	}
+	errs.add("algorithm", checkChoice(l.Algorithm, algorithms))
+	if slices.Contains(algorithms, l.Algorithm) {
+		checkFit(l, errs)
+	}
+
+	errs.add("limit", CheckRange(l.Amount, 0, limiter.MaxAmount))
+	if l.Refill != 0 {
+		errs.add("refill", CheckRange(l.Refill, 1, limiter.MaxAmount))
+	}
+	if l.Window != 0 {
+		errs.add("window", checkWindow(l.Window))
+	}
+	if l.Segments != 0 {
+		errs.add("segments", checkSegments(l.Segments, l.Window))
+	}
+	// A faulty segments field reads as zero, but does not ask for an exact window.
+	exact := l.Segments == 0 && !slices.ContainsFunc(*errs, func(e FieldError) bool { return e.Field == "segments" })
+	if l.Algorithm == limiter.SlidingWindow && exact && l.Amount > maxExactSliding {
+		errs.add("limit", fmt.Errorf("%d is above %s, the most for an exact sliding window; add segments, such as segments: 60",
+			l.Amount, grouped(maxExactSliding)))
+	}
+	errs.add("period", checkChoice(l.Period, periods))
+	errs.add("timezone", checkZone(l.Timezone))
+	errs.add("by", checkBy(l.By))
+	errs.add("unit", checkChoice(l.Unit, countedUnits))
+	errs.add("refund", checkRefund(l.Refund))
+
+	if l.Shadow && l.Queue != (limiter.Queue{}) {
+		errs.add("queue.size", errors.New("a queue does not fit a shadow limit, which never refuses; remove queue or shadow"))
+	}
+	errs.add("queue.size", CheckRange(int64(l.Queue.Size), 0, maxQueue))
+	errs.add("queue.order", checkChoice(l.Queue.Order, orders))
+	if wait := l.Queue.MaxWait; wait < 0 || wait > maxDuration {
+		errs.add("queue.max_wait", fmt.Errorf("%s is out of range; use a positive duration up to %s",
+			FormatDuration(wait), FormatDuration(maxDuration)))
+	}
+}
+
+// checkFit reports the fields that the algorithm lacks, and those it has no use for.
+func checkFit(l limiter.Limit, errs *fieldErrors) {
+	only := func(field string, present bool, fits ...limiter.Algorithm) {
+		if present && !slices.Contains(fits, l.Algorithm) {
+			errs.add(field, fmt.Errorf("%s does not fit the algorithm %s; remove %s, which is for %s",
+				Quote(LimitFields(l)[field]), l.Algorithm, field, OneOf(fits)))
+		}
+	}
+	only("refill", l.Refill != 0, limiter.TokenBucket)
+	only("window", l.Window != 0, windowed...)
+	only("segments", l.Segments != 0, limiter.SlidingWindow)
+	only("period", l.Period != "", limiter.Quota)
+	only("timezone", l.Timezone != "", limiter.Quota)
+	only("unit", l.Unit != "", timed...)
+	only("refund", len(l.Refund) > 0, timed...)
+
+	if l.Window == 0 && slices.Contains(windowed, l.Algorithm) {
+		errs.add("window", fmt.Errorf("%s needs a window; add one, such as window: 1m", l.Algorithm))
+	}
+	if l.Period == "" && l.Algorithm == limiter.Quota {
+		errs.add("period", fmt.Errorf("a quota needs a period; add one of %s", OneOf(periods)))
+	}
+}
+
+func checkChoice[T ~string](word T, choices []T) error {
+	if word == "" || slices.Contains(choices, word) {
+		return nil
+	}
+	return fmt.Errorf("%s is unknown; use %s", Quote(string(word)), OneOf(choices))
+}
+
+func checkWindow(window time.Duration) error {
+	switch {
+	case window < time.Millisecond || window > maxDuration:
+		return fmt.Errorf("%s is out of range; use 1ms to %s", FormatDuration(window), FormatDuration(maxDuration))
+	case window%time.Millisecond != 0:
+		return fmt.Errorf("%s is not a whole number of milliseconds; use %s",
+			FormatDuration(window), FormatDuration(window.Round(time.Millisecond)))
+	}
+	return nil
+}
+
+func checkSegments(segments int, window time.Duration) error {
+	if err := CheckRange(int64(segments), 1, maxSegments); err != nil {
+		return err
+	}
+	if most := window.Milliseconds(); most > 0 && int64(segments) > most {
+		return fmt.Errorf("%d segments of %s would each be under 1ms; use at most %d", segments, FormatDuration(window), most)
+	}
+	return nil
+}
+
+func checkZone(name string) error {
+	switch {
+	case name == "" || knownZone(name):
+		return nil
+	case strings.EqualFold(name, "Local"):
+		return fmt.Errorf("%q differs from one server to the next; use an IANA name, such as Europe/Berlin or UTC", name)
+	}
+	return fmt.Errorf("%s is not a known time zone; use an IANA name, such as Europe/Berlin or UTC", Quote(name))
+}
+
+func checkBy(by limiter.By) error {
+	if name, ok := strings.CutPrefix(string(by), keyPrefix); ok {
+		if err := CheckName(name); err != nil {
+			return fmt.Errorf("in %s, %w", Quote(string(by)), err)
+		}
+		return nil
+	}
+	if by == "" || slices.Contains(owners, by) {
+		return nil
+	}
+	return fmt.Errorf("%s is unknown; use %s", Quote(string(by)), OneOf(append(slices.Clone(owners), keyPrefix+"NAME")))
+}
+
+func checkRefund(statuses []string) error {
+	for i, s := range statuses {
+		if len(s) != 3 || s[0] < '1' || s[0] > '5' || s[1:] != "xx" && strings.Trim(s, "0123456789") != "" {
+			return fmt.Errorf("%s is not a status; use codes from 100 to 599, or classes from 1xx to 5xx", Quote(s))
+		}
+		if slices.Contains(statuses[:i], s) {
+			return fmt.Errorf("%q is listed twice; remove one", s)
+		}
+	}
+	return nil
+}

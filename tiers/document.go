@@ -1,0 +1,168 @@
+package tiers
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+)
+
+const (
+	maxFileSize = 64 << 20
+	maxDepth    = 32
+	// Aliases may grow a file to expansionAllowance plus expansionFactor times
+	// its size, up to maxExpanded.
+	expansionAllowance = 4 << 20
+	expansionFactor    = 32
+	maxExpanded        = 2 * maxFileSize
+)
+
+func problemAt(line int, message string) *Problem { return &Problem{Line: line, Message: message} }
+
+// readDocument turns a file into a tree that is safe to walk, aliases and all.
+func readDocument(data []byte) (*yaml.Node, *Problem) {
+	if len(data) > maxFileSize {
+		return nil, problemAt(0, fmt.Sprintf("the file has %d bytes, and the most is %d MiB; keep overrides in the database instead", len(data), maxFileSize>>20))
+	}
+	text, problem := decodeText(data)
+	if problem != nil {
+		return nil, problem
+	}
+	read := readYAML
+	if json.Valid(text) {
+		read = readJSON
+	}
+	root, problem := read(text)
+	if problem != nil {
+		return nil, problem
+	}
+	if root == nil || isNull(root) {
+		return nil, problemAt(1, "the file is empty; a catalog needs default_tier and tiers")
+	}
+	g := gauge{
+		most:    min(expansionAllowance+expansionFactor*int64(len(text)), maxExpanded),
+		anchors: map[*yaml.Node]extent{},
+	}
+	_, problem = g.measure(root)
+	return root, problem
+}
+
+// The parser refuses the 1.2 directive. The versions differ in how they type
+// scalars, and the catalog reads those as text.
+var version12 = regexp.MustCompile(`\A((?:[ \t]*(?:#.*)?\r?\n)*%YAML 1\.)2`)
+
+func readYAML(text []byte) (*yaml.Node, *Problem) {
+	if problem := checkCharacters(text); problem != nil {
+		return nil, problem
+	}
+	if m := version12.FindSubmatchIndex(text); m != nil {
+		text = bytes.Clone(text)
+		text[m[3]] = '1'
+	}
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxProblem(text, err)
+		case len(document.Content) == 0 || isNull(document.Content[0]):
+		case root != nil:
+			return nil, problemAt(document.Line, "a second document starts here; remove the --- and merge the two")
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+var (
+	syntaxError   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+	// For these errors the parser counts lines from 0, and may give the line
+	// on which the enclosing block starts.
+	blockError = regexp.MustCompile(`^did not find expected (key|node content|'-'|',' or|<document start>)`)
+	oddIndent  = regexp.MustCompile(`(?m)^ *([\t\x{a0}])[ \t\x{a0}]*[^#\s\x{a0}]`)
+)
+
+// syntaxProblem adds the line and the fix that the parser's message lacks.
+func syntaxProblem(text []byte, err error) *Problem {
+	m := syntaxError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(m[1])
+	cause := m[2]
+
+	if anchor := unknownAnchor.FindStringSubmatch(cause); anchor != nil {
+		alias := "*" + anchor[1]
+		return problemAt(lineAt(text, max(0, bytes.Index(text, []byte(alias)))),
+			"the alias "+catalogtext.Quote(alias)+" has no anchor; define it with & further up, or put the value in quotes")
+	}
+	if strings.Contains(cause, "max depth") {
+		return tooDeep(max(line, 1))
+	}
+	// Between braces, as in JSON, tabs are allowed and so are not the cause.
+	if at := oddIndent.FindIndex(text); at != nil && !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		return problemAt(lineAt(text, at[0]), "the line is indented with a tab or a no-break space; indent with ordinary spaces")
+	}
+	where := "here"
+	if blockError.MatchString(cause) {
+		line, where = line+1, "here or in the lines below"
+	}
+	return problemAt(max(line, 1), fmt.Sprintf("this is not valid YAML or JSON (%s); check the indentation, brackets and quotes %s, and quote any value that holds a colon", cause, where))
+}
+
+func tooDeep(line int) *Problem {
+	return problemAt(line, fmt.Sprintf("values nest more than %d deep; flatten them", maxDepth))
+}
+
+// An extent is the size and depth of a node with its aliases written out.
+type extent struct {
+	size  int64
+	depth int
+}
+
+// A gauge refuses trees that would take too long to walk. It visits each node
+// once, however often aliases repeat it.
+type gauge struct {
+	most    int64
+	anchors map[*yaml.Node]extent
+}
+
+func (g *gauge) measure(n *yaml.Node) (extent, *Problem) {
+	if n.Kind == yaml.AliasNode {
+		e, finished := g.anchors[n.Alias]
+		if !finished {
+			return e, problemAt(n.Line, "the alias "+catalogtext.Quote("*"+n.Value)+" is inside its own anchor; write the value out")
+		}
+		return e, nil
+	}
+	// Dropping a tag such as !env would take a variable's name for its value.
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
+		return extent{}, problemAt(n.Line, "the tag "+catalogtext.Quote(n.Tag)+" means nothing in a catalog; write the value itself, in quotes if it starts with !")
+	}
+	e := extent{size: int64(len(n.Value)) + 2}
+	for _, child := range n.Content {
+		c, problem := g.measure(child)
+		if problem != nil {
+			return e, problem
+		}
+		e = extent{e.size + c.size, max(e.depth, c.depth+1)}
+		if e.depth > maxDepth {
+			return e, tooDeep(child.Line)
+		}
+		if e.size > g.most {
+			return e, problemAt(child.Line, fmt.Sprintf("aliases expand the file to more than %d MiB; repeat less, or give the customers a tier", g.most>>20))
+		}
+	}
+	if n.Anchor != "" {
+		g.anchors[n] = e
+	}
+	return e, nil
+}

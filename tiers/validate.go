@@ -1,0 +1,248 @@
+package tiers
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/limiter"
+)
+
+const (
+	maxLimits   = 32
+	maxCustomer = 1024
+	maxNote     = 4096
+	// A rank has to fit an SQL integer.
+	minRank, maxRank = math.MinInt32, math.MaxInt32
+)
+
+// Validate checks a catalog that was built in Go, overrides included, by the
+// rules of [Parse]. It changes nothing, so names and keywords must already be
+// lower-case. The error is a [Problems] with every fault.
+func (c *Catalog) Validate() error {
+	if c == nil {
+		return Problems{{Message: "the catalog is nil; get one from tiers.Parse"}}
+	}
+	var faults []fault
+	newValidator(c, func(f fault) { faults = append(faults, f) }).catalog()
+	if len(faults) > 0 {
+		return c.explain(faults)
+	}
+	return nil
+}
+
+// ValidateOverride checks one override against the tiers and policies of c,
+// without looking at c.Overrides. The error is a [Problems].
+func (c *Catalog) ValidateOverride(o Override) error {
+	alone := &Catalog{Tiers: c.Tiers, Policies: c.Policies, Overrides: []Override{o}}
+	var faults []fault
+	newValidator(alone, func(f fault) { faults = append(faults, f) }).override(place{override: 1}, &o)
+	if len(faults) == 0 {
+		return nil
+	}
+	problems := alone.explain(faults)
+	for i := range problems {
+		problems[i].OverrideNumber = 0
+	}
+	return problems
+}
+
+// A validator holds the rules that Parse and Validate share.
+type validator struct {
+	c      *Catalog
+	report func(fault)
+	// Worked out once, and only for a message.
+	tierChoices, policyChoices func() string
+}
+
+func newValidator(c *Catalog, report func(fault)) *validator {
+	return &validator{
+		c: c, report: report,
+		tierChoices:   sync.OnceValue(func() string { return choices(c.Tiers) }),
+		policyChoices: sync.OnceValue(func() string { return choices(c.Policies) }),
+	}
+}
+
+func (v *validator) fail(at place, field, message string) {
+	v.report(fault{at: at, field: field, message: message})
+}
+
+func (v *validator) check(at place, field string, err error) {
+	if err != nil {
+		v.fail(at, field, err.Error())
+	}
+}
+
+func (v *validator) catalog() {
+	if v.c.DefaultTier == "" {
+		v.fail(place{}, "default_tier", "it is missing; name the tier for callers who claim none, such as default_tier: free")
+	} else {
+		v.tierExists(place{}, "default_tier", v.c.DefaultTier)
+	}
+
+	skippable := map[string]bool{}
+	for _, name := range sortedKeys(v.c.Tiers) {
+		t, at := v.c.Tiers[name], place{}.withTier(name)
+		v.check(at, "name", catalogtext.CheckName(name))
+		v.check(at, "rank", catalogtext.CheckRange(int64(t.Rank), minRank, maxRank))
+		v.allowance(at, t.Unlimited, t.Limits)
+		for _, l := range t.Limits {
+			skippable[l.Name] = true
+		}
+	}
+	skipChoices := sync.OnceValue(func() string { return choices(skippable) })
+
+	for _, name := range sortedKeys(v.c.Policies) {
+		p, at := v.c.Policies[name], policyPlace(name)
+		v.check(at, "name", catalogtext.CheckName(name))
+		v.limits(at, p.Limits)
+		for _, tier := range sortedKeys(p.Tiers) {
+			v.tierExists(at.withTier(tier), "name", tier)
+			v.allowance(at.withTier(tier), p.Tiers[tier].Unlimited, p.Tiers[tier].Limits)
+		}
+		skipped := map[string]bool{}
+		for _, limit := range p.Skip {
+			if skipped[limit] {
+				v.fail(at, "skip", catalogtext.Quote(limit)+" is listed twice; remove one")
+			} else if !skippable[limit] {
+				v.fail(at, "skip", "no tier has a limit named "+catalogtext.Quote(limit)+"; add it to a tier"+skipChoices())
+			}
+			skipped[limit] = true
+		}
+	}
+	v.overrides()
+}
+
+func (v *validator) tierExists(at place, field, name string) {
+	if _, ok := v.c.Tiers[name]; !ok {
+		v.fail(at, field, "there is no tier "+catalogtext.Quote(name)+"; add it under tiers"+v.tierChoices())
+	}
+}
+
+// allowance insists on a choice, so that a forgotten list never means unlimited.
+func (v *validator) allowance(at place, unlimited bool, limits []limiter.Limit) {
+	switch {
+	case unlimited && len(limits) > 0:
+		v.fail(at, "unlimited", "it is true, yet there are limits; remove one or the other")
+	case !unlimited && len(limits) == 0:
+		v.fail(at, "limits", "there are none; add a limit, or write unlimited: true")
+	}
+	v.limits(at, limits)
+}
+
+func (v *validator) limits(list place, limits []limiter.Limit) {
+	if len(limits) > maxLimits {
+		v.fail(list, "limits", fmt.Sprintf("there are %d; keep at most %d in one list", len(limits), maxLimits))
+	}
+	named := map[string]bool{}
+	for i, l := range limits {
+		at := list.withLimit(i)
+		if l.Name != "" && named[l.Name] {
+			v.fail(at, "name", catalogtext.Quote(l.Name)+" is used twice in this list; rename or remove one")
+		} else {
+			v.limitName(at, l.Name)
+		}
+		named[l.Name] = true
+		for _, e := range catalogtext.CheckLimit(l) {
+			v.fail(at, e.Field, e.Message)
+		}
+	}
+}
+
+func (v *validator) limitName(at place, name string) {
+	policy, limit, dotted := strings.Cut(name, ".")
+	if !dotted || at.override == 0 {
+		v.check(at, "name", catalogtext.CheckName(name))
+		return
+	}
+	// The limit itself may be new: an override adds those that it does not replace.
+	if _, ok := v.c.Policies[policy]; !ok {
+		v.fail(at, "name", fmt.Sprintf("in %s, there is no policy %s; add it under policies%s",
+			catalogtext.Quote(name), catalogtext.Quote(policy), v.policyChoices()))
+	} else if err := catalogtext.CheckName(limit); err != nil {
+		v.fail(at, "name", fmt.Sprintf("in %s, %v", catalogtext.Quote(name), err))
+	}
+}
+
+func (v *validator) overrides() {
+	type slot struct {
+		Customer
+		temporary bool
+	}
+	taken := make(map[slot]int, len(v.c.Overrides))
+	for i := range v.c.Overrides {
+		o, at := &v.c.Overrides[i], place{override: i + 1}
+		v.override(at, o)
+
+		s := slot{o.Customer, !o.Expires.IsZero()}
+		field, id := o.key()
+		switch first := taken[s]; {
+		case first == 0 || id == "":
+			taken[s] = at.override
+		case s.temporary:
+			v.fail(at, field, fmt.Sprintf("%s already has an override that expires (number %d in the list); merge the two",
+				catalogtext.Quote(id), first))
+		default:
+			v.fail(at, field, fmt.Sprintf("%s already has a lasting override (number %d in the list); merge the two, or add expires to one",
+				catalogtext.Quote(id), first))
+		}
+	}
+}
+
+func (v *validator) override(at place, o *Override) {
+	switch field, id := o.key(); {
+	case id == "":
+		v.fail(at, "subject", "the override names nobody; give a subject or an account")
+	case o.Subject != "" && o.Account != "":
+		v.fail(at, "account", catalogtext.Quote(o.Account)+" is given beside a subject; keep one, or write two overrides")
+	case len(id) > maxCustomer:
+		v.fail(at, field, fmt.Sprintf("it is %d bytes long; use at most %d", len(id), maxCustomer))
+	}
+	if o.Tier != "" {
+		v.tierExists(at, "tier", o.Tier)
+	}
+	v.time(at, "anchor", o.Anchor)
+	v.time(at, "expires", o.Expires)
+	switch {
+	case len(o.Note) > maxNote:
+		v.fail(at, "note", fmt.Sprintf("it is %d bytes long; use at most %d", len(o.Note), maxNote))
+	case !utf8.ValidString(o.Note) || strings.Contains(o.Note, "\x00"):
+		v.fail(at, "note", catalogtext.Quote(o.Note)+" is not text; use UTF-8 without NUL characters")
+	}
+	v.limits(at, o.Limits)
+}
+
+func (v *validator) time(at place, field string, t time.Time) {
+	if !t.IsZero() {
+		v.check(at, field, catalogtext.CheckTime(t))
+	}
+}
+
+// key returns the field that names the customer in a file, and its value.
+func (c Customer) key() (field, id string) {
+	if c.Subject == "" && c.Account != "" {
+		return "account", c.Account
+	}
+	return "subject", c.Subject
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// choices ends a message with some of the names that do exist.
+func choices[V any](m map[string]V) string {
+	const most = 12
+	names := slices.DeleteFunc(sortedKeys(m), func(name string) bool { return catalogtext.CheckName(name) != nil })
+	switch {
+	case len(names) == 0:
+		return ""
+	case len(names) > most:
+		names = append(names[:most], fmt.Sprintf("one of %d others", len(names)-most))
+	}
+	return ", or use " + catalogtext.OneOf(names)
+}
