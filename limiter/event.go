@@ -9,7 +9,9 @@ type Event struct {
 	Account string
 	// Address is set for anonymous callers, and when a limit counts by it.
 	Address string
-	Tier    string
+	// Tier is the tier that applied, and ClaimedTier what the caller's token said.
+	Tier, ClaimedTier string
+
 	Policy  string
 	Cost    int64
 	Outcome Outcome

@@ -1,0 +1,86 @@
+package ratelimit
+
+import (
+	"log/slog"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/ratelimit/ratelimit/caller"
+	"github.com/ratelimit/ratelimit/limiter"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// Config configures a limiter. Only Tiers is required. Its functions run on the
+// request's goroutine, so they must be quick and safe for concurrent use.
+type Config struct {
+	// Tiers is a *gormstore.Store, or a *tiers.Catalog for a fixed one.
+	Tiers tiers.Source
+
+	// JWT says how tokens are verified and read. Without it and Identify,
+	// every caller is anonymous.
+	JWT JWT
+	// Identify names callers by the application's own means, such as an API
+	// key or an earlier middleware. If it gives no Subject, JWT is tried.
+	Identify func(*gin.Context) Caller
+	// TrustedProxies lists the peers whose X-Forwarded-For is believed:
+	// addresses, CIDR ranges and "unix". There are none by default.
+	TrustedProxies []string
+	// Keys holds the functions for limits with "by: key:NAME". A request for
+	// which one returns "" is counted by address.
+	Keys map[string]func(*gin.Context) string
+
+	// Counter holds what callers have used. Nil means this process's memory.
+	Counter limiter.Counter
+	// WhenCounterFails is what happens while Redis is down.
+	WhenCounterFails FailureMode
+
+	// OnRejected writes the answer to a refused request. The headers and the
+	// status 429 are already set, and the chain is aborted whatever it does.
+	OnRejected func(*gin.Context, Decision)
+	// OmitRateLimitHeaders turns off RateLimit and RateLimit-Policy.
+	OmitRateLimitHeaders bool
+	// OmitXRateLimitHeaders turns off the X-RateLimit-* headers.
+	OmitXRateLimitHeaders bool
+
+	// OnDecision sees every decision, with what shadow limits said of it.
+	OnDecision func(Event)
+	// OnQuota is called, as a request ends, if it took a quota to 80% or 100%.
+	// A refund can take the quota back below, so that it is reported again.
+	OnQuota func(QuotaAlert)
+	// Logger defaults to slog.Default(). It never receives a token.
+	Logger *slog.Logger
+}
+
+// A FailureMode is what happens to requests while a remote counter is down.
+type FailureMode int
+
+// The failure modes.
+const (
+	// CountLocally enforces the limits in each instance's own memory.
+	CountLocally FailureMode = iota
+	// Admit lets every request pass. Quota usage is still recorded.
+	Admit
+	// Refuse answers 503.
+	Refuse
+)
+
+// JWT says how tokens are verified and read.
+type JWT = caller.JWT
+
+// A Caller is who made a request.
+type Caller = caller.Caller
+
+// A Decision is the answer to one request.
+type Decision = limiter.Decision
+
+// Usage is where a caller stands.
+type Usage = limiter.Usage
+
+// A Request is work to be limited outside an HTTP handler.
+type Request = limiter.Request
+
+// An Event reports one decision to [Config.OnDecision].
+type Event = limiter.Event
+
+// A QuotaAlert tells [Config.OnQuota] that a quota has reached 80% or 100%.
+type QuotaAlert = limiter.QuotaAlert

@@ -1,0 +1,105 @@
+package ginmw
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"reflect"
+	"sync"
+
+	"github.com/gin-gonic/gin"
+)
+
+// Gin has no route metadata, and groups may share a prefix, so the only way to
+// know a route's annotations before they run is to read the context's private
+// chain of handlers. All that depends on that is in this file.
+
+var chainField, hasChainField = reflect.TypeFor[gin.Context]().FieldByName("handlers")
+
+func chainOf(c *gin.Context) gin.HandlersChain {
+	return *(*gin.HandlersChain)(reflect.ValueOf(c).Elem().Field(chainField.Index[0]).Addr().UnsafePointer())
+}
+
+// sameCode reports whether two method values are of the same method.
+func sameCode(a, b gin.HandlerFunc) bool {
+	return reflect.ValueOf(a).Pointer() == reflect.ValueOf(b).Pointer()
+}
+
+type describeKey struct{}
+
+// annotationOf returns the annotation that a handler is, or nil. Given a context
+// without a request, an annotation describes itself.
+func annotationOf(handler gin.HandlerFunc) *annotation {
+	if !sameCode(handler, new(annotation).handle) {
+		return nil
+	}
+	var probe gin.Context
+	handler(&probe)
+	return probe.MustGet(describeKey{}).(*annotation)
+}
+
+func readRoute(chain gin.HandlersChain) *route {
+	r := &route{cost: 1}
+	for _, handler := range chain {
+		if a := annotationOf(handler); a != nil {
+			a.apply(r)
+			r.annotations = append(r.annotations, a)
+		}
+	}
+	return r
+}
+
+// plainRoute is for a context with no chain, as in a handler's unit test.
+var plainRoute = &route{cost: 1}
+
+func (m *middleware) routeOf(c *gin.Context) *route {
+	chain := chainOf(c)
+	if len(chain) == 0 {
+		return plainRoute
+	}
+	cached, ok := m.routes.Load(&chain[0])
+	if !ok {
+		cached, _ = m.routes.LoadOrStore(&chain[0], readRoute(chain))
+	}
+	return cached.(*route)
+}
+
+func limiterPrecedes(c *gin.Context, a *annotation) bool {
+	for _, handler := range chainOf(c) {
+		if sameCode(handler, new(middleware).handle) {
+			return true
+		}
+		if annotationOf(handler) == a {
+			break
+		}
+	}
+	return false
+}
+
+// selfTest proves, on a real router, that this Gin keeps its chain as expected.
+var selfTest = sync.OnceValue(func() error {
+	err := errors.New("ratelimit: cannot read route annotations from Gin " + gin.Version +
+		", whose Context differs from that of Gin 1.12; upgrade ratelimit, or pin Gin to 1.12")
+	if !hasChainField || len(chainField.Index) != 1 || chainField.Type != reflect.TypeFor[gin.HandlersChain]() {
+		return err
+	}
+	// gin.New would print a banner in debug mode, and so would adding a route.
+	router := new(gin.Engine)
+	router.Use(func(c *gin.Context) {
+		if r := readRoute(chainOf(c)); r.policy == "inner" && r.cost == 7 && !r.disabled {
+			err = nil
+		}
+		c.Abort()
+	})
+	router.NoRoute(Disable(), Cost(7), Policy("inner"))
+	c := gin.CreateTestContextOnly(discard{}, router)
+	c.Request = &http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/"}}
+	router.HandleContext(c)
+	return err
+})
+
+type discard struct{}
+
+func (discard) Header() http.Header         { return http.Header{} }
+func (discard) Write(p []byte) (int, error) { return len(p), nil }
+func (discard) WriteHeader(int)             {}

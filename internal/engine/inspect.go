@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/ratelimit/ratelimit/internal/count"
+	"github.com/ratelimit/ratelimit/limiter"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// ErrUnavailable says that the limiter could not decide.
+var ErrUnavailable = errors.New("ratelimit: unavailable: the limiter is draining, or its counter is down")
+
+// inspectChunk keeps each look at a remote counter short.
+const inspectChunk = 128
+
+// A TierReason is why a caller has a tier.
+type TierReason string
+
+// The reasons.
+const (
+	TierOfAnonymous  TierReason = "anonymous"
+	TierFromOverride TierReason = "override"
+	TierFromClaim    TierReason = "claim"
+	TierByDefault    TierReason = "default"
+)
+
+// A Standing is all that applies to one caller.
+type Standing struct {
+	Tier   string
+	Reason TierReason
+	// TierSetBy is the override that chose the tier, if one did.
+	TierSetBy *tiers.Override
+	// Limits holds the tier's own, then each policy's by name, shadow limits too.
+	Limits []LimitStanding
+}
+
+// A LimitStanding is one limit's live use.
+type LimitStanding struct {
+	// Limit is shared, and must not be changed. Its defaults are filled in.
+	Limit  *Limit
+	Owner  count.Owner
+	Status limiter.Status
+	// Unknown is true if the limit counts by an address or a key that was not
+	// given. Status then shows no use.
+	Unknown bool
+}
+
+// Inspect says where a caller stands, and spends nothing. It ignores the
+// request's Policy. The keyer may be nil.
+func (e *Engine) Inspect(request limiter.Request, keyer Keyer) (Standing, error) {
+	t := Ticket{Request: request, Keyer: keyer}
+	now, s := e.clock.Now(), e.snapshot.Load()
+	var terms terms
+	s.findTerms(&terms, t.Subject, t.Account, t.Tier, now.Wall)
+	standing := Standing{Tier: terms.tier.name, Reason: s.tierReason(&terms, request), TierSetBy: terms.tierSetBy}
+
+	var charges []count.Charge
+	for _, policy := range append([]string{""}, slices.Sorted(maps.Keys(s.policies))...) {
+		plan, _ := s.plan(&e.compiler, &terms, policy)
+		for i := range plan.Limits {
+			l := &plan.Limits[i]
+			if owner, _ := l.SplitName(); owner != policy {
+				continue
+			}
+			var c count.Charge
+			unknown := l.countedBy == byKey && request.Keys[l.keyName] == "" || l.countedBy == byAgent && keyer == nil
+			if unknown {
+				c.Rule, c.Owner.Kind = &l.Rule, count.Address
+			} else {
+				t.address(&c, l, terms.anchor)
+				unknown = c.Owner == count.Owner{Kind: count.Address}
+			}
+			charges = append(charges, c)
+			standing.Limits = append(standing.Limits, LimitStanding{Limit: l, Owner: c.Owner, Unknown: unknown})
+		}
+	}
+
+	generation := e.generation.Load()
+	for chunk := range slices.Chunk(charges, inspectChunk) {
+		if e.counters.take(&count.Op{Charges: chunk, Look: true, Time: now}) == nil {
+			return standing, ErrUnavailable
+		}
+	}
+	for i := range charges {
+		c, ls := &charges[i], &standing.Limits[i]
+		if ls.Unknown {
+			c.Result = count.Result{}
+		} else if c.Rule.Kind == count.Quota {
+			e.ledger.add(ls.Limit, c, 0, now.Wall, generation)
+		}
+		ls.Status = ls.Limit.status(c)
+	}
+	return standing, nil
+}
+
+func (s *snapshot) tierReason(t *terms, request limiter.Request) TierReason {
+	switch {
+	case request.Subject == "" && request.Account == "":
+		return TierOfAnonymous
+	case t.tierSetBy != nil:
+		return TierFromOverride
+	case s.claimedTier(request.Tier) != nil:
+		return TierFromClaim
+	default:
+		return TierByDefault
+	}
+}
+
+// Usage is Inspect as customers may see it: without shadow limits, or those
+// whose counter is not known.
+func (e *Engine) Usage(request limiter.Request, keyer Keyer) (limiter.Usage, error) {
+	standing, err := e.Inspect(request, keyer)
+	usage := limiter.Usage{Subject: request.Subject, Account: request.Account, Tier: standing.Tier}
+	if err != nil {
+		return usage, err
+	}
+	for _, ls := range standing.Limits {
+		if !ls.Unknown && !ls.Limit.Shadow {
+			usage.Limits = append(usage.Limits, ls.Status)
+		}
+	}
+	return usage, nil
+}
+
+// TierOf returns the tier that a request has now.
+func (e *Engine) TierOf(request limiter.Request) string {
+	var terms terms
+	e.snapshot.Load().findTerms(&terms, request.Subject, request.Account, request.Tier, e.clock.Now().Wall)
+	return terms.tier.name
+}

@@ -1,0 +1,213 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ratelimit/ratelimit/internal/count"
+	"github.com/ratelimit/ratelimit/limiter"
+)
+
+// ErrUnknownPolicy is returned for a Strict ticket whose policy is not in the catalog.
+var ErrUnknownPolicy = errors.New("the catalog has no such policy")
+
+// A Keyer supplies owners on demand, since most plans need none of them.
+type Keyer interface {
+	Address() string
+	Agent() string
+	Key(name string) string
+}
+
+// A Ticket is one request. Its holder sets the exported fields, calls Admit
+// and, whatever that answers, Finish.
+type Ticket struct {
+	limiter.Request
+	// Keyer, if set, stands in for the request's Address and Keys.
+	Keyer Keyer
+	// Cost is not negative.
+	Cost int64
+	// Strict makes an unknown policy an error; otherwise the tier's limits apply.
+	Strict bool
+	// Paid is an earlier ticket of the same request, whose limits are not charged again.
+	Paid *Ticket
+
+	// Outcome and Plan are set by Admit. Plan.Limits and Charges run in step.
+	Outcome limiter.Outcome
+	Plan    *Plan
+
+	engine *Engine
+	op     count.Op
+	// counter took the charges. It is nil if they were admitted uncounted.
+	counter    count.Backend
+	generation int64
+	inline     [2]count.Charge
+
+	mu       sync.Mutex
+	finished bool
+	// account is made when a request is settled or crosses a threshold.
+	account *account
+}
+
+// Charges returns what each limit said.
+func (t *Ticket) Charges() []count.Charge { return t.op.Charges }
+
+// Time returns when the request was decided, by the counter's clock.
+func (t *Ticket) Time() int64 { return t.op.Time.Wall }
+
+// Counted reports whether a counter answered, so that Charges has results.
+func (t *Ticket) Counted() bool { return t.counter != nil }
+
+// Admit decides the request, waiting in a queue if its limits have one.
+func (e *Engine) Admit(ctx context.Context, t *Ticket, now count.Instant) error {
+	t.engine, t.op.Time = e, now
+	if err := e.resolve(t); err != nil {
+		return err
+	}
+	var waited time.Duration
+	if t.Plan.queued {
+		waited = e.takeInTurn(ctx, t)
+	} else {
+		e.take(t)
+	}
+	if t.Plan.needsFinish {
+		t.open()
+	}
+	if decided := e.observers.decided.Load(); decided != nil {
+		event := t.event(waited)
+		for _, observe := range *decided {
+			observe(event)
+		}
+	}
+	return nil
+}
+
+// resolve finds the ticket's plan and whose counters it charges.
+func (e *Engine) resolve(t *Ticket) error {
+	s := e.snapshot.Load()
+	var terms terms
+	s.findTerms(&terms, t.Subject, t.Account, t.Tier, t.op.Time.Wall)
+	plan, known := s.plan(&e.compiler, &terms, t.Policy)
+	if !known {
+		if err := e.unknownPolicy(s, t); err != nil {
+			return err
+		}
+	}
+	t.Plan = plan
+	switch n := len(plan.Limits); {
+	case n <= cap(t.op.Charges):
+		t.op.Charges = t.op.Charges[:n]
+	case n <= len(t.inline):
+		t.op.Charges = t.inline[:n]
+	default:
+		t.op.Charges = make([]count.Charge, n)
+	}
+	for i := range plan.Limits {
+		l, c := &plan.Limits[i], &t.op.Charges[i]
+		t.address(c, l, terms.anchor)
+		c.Cost = t.costUnder(l)
+	}
+	return nil
+}
+
+func (e *Engine) unknownPolicy(s *snapshot, t *Ticket) error {
+	// Only routes are logged: their names are few, and have no caller to return an error to.
+	if t.Keyer != nil {
+		if _, logged := s.missing.LoadOrStore(t.Policy, true); !logged {
+			e.log.Error("ratelimit: a route names a policy that the catalog lacks; add it, or correct the route",
+				"policy", t.Policy)
+		}
+	}
+	if t.Strict && t.Plan == nil {
+		return fmt.Errorf("ratelimit: policy %q: %w; add it, or correct the name", t.Policy, ErrUnknownPolicy)
+	}
+	return nil
+}
+
+func (t *Ticket) costUnder(l *Limit) int64 {
+	switch {
+	case t.Paid != nil && t.alreadyPaid(l):
+		return 0
+	case l.perRequest:
+		return 1
+	default:
+		return min(t.Cost, count.MaxCost)
+	}
+}
+
+func (t *Ticket) alreadyPaid(l *Limit) bool {
+	for paid := t.Paid; paid != nil; paid = paid.Paid {
+		if paid.Plan != nil && paid.Plan.has(l.Name) {
+			return true
+		}
+	}
+	return false
+}
+
+// address points a charge at the counter that the limit keeps for this request.
+func (t *Ticket) address(c *count.Charge, l *Limit, anchor int64) {
+	c.Rule, c.Anchor = &l.Rule, anchor
+	if l.countedBy <= byAccount {
+		switch {
+		case t.Account != "" && (l.countedBy == byAccount || t.Subject == ""):
+			c.Owner = count.Owner{Kind: count.Account, Name: t.Account}
+			return
+		case t.Subject != "":
+			c.Owner = count.Owner{Kind: count.Subject, Name: t.Subject}
+			return
+		}
+	}
+	// A billing date is one customer's, and must not move a counter that others share.
+	c.Anchor = 0
+	if l.countedBy == byKey {
+		if value := t.key(l.keyName); value != "" {
+			c.Owner = count.Owner{Kind: count.AppKey, Name: value}
+			return
+		}
+	}
+	c.Rule = &l.sharedRule
+	switch {
+	case l.countedBy == byAll:
+		c.Owner = count.Owner{Kind: count.Everyone}
+	case l.countedBy == byAgent && t.Keyer != nil:
+		c.Owner = count.Owner{Kind: count.Agent, Name: t.clientAddress() + " " + t.Keyer.Agent()}
+	default:
+		c.Owner = count.Owner{Kind: count.Address, Name: t.clientAddress()}
+	}
+}
+
+func (t *Ticket) clientAddress() string {
+	if t.Address == "" && t.Keyer != nil {
+		t.Address = t.Keyer.Address()
+	}
+	return t.Address
+}
+
+// key asks the application once for each name: its function may read the body.
+func (t *Ticket) key(name string) string {
+	value, asked := t.Keys[name]
+	if !asked && t.Keyer != nil {
+		if t.Keys == nil {
+			t.Keys = map[string]string{}
+		}
+		value = t.Keyer.Key(name)
+		t.Keys[name] = value
+	}
+	return value
+}
+
+// take makes one attempt at the ticket's charges.
+func (e *Engine) take(t *Ticket) {
+	t.generation = e.generation.Load()
+	t.counter = e.counters.take(&t.op)
+	switch {
+	case t.counter == nil && e.counters.mode == Refuse:
+		t.Outcome = limiter.Unavailable
+	case t.op.Allowed:
+		t.Outcome = limiter.Allowed
+	default:
+		t.Outcome = limiter.Refused
+	}
+}

@@ -1,0 +1,28 @@
+// Package wiring holds what the root package hands to ginmw. It is internal so
+// that it can change.
+package wiring
+
+import (
+	"log/slog"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/ratelimit/ratelimit/caller"
+	"github.com/ratelimit/ratelimit/internal/engine"
+	"github.com/ratelimit/ratelimit/limiter"
+)
+
+// Gin is the parts of a middleware. The functions may be nil.
+type Gin struct {
+	Engine   *engine.Engine
+	Verifier *caller.Verifier
+	Proxies  *caller.Proxies
+	Log      *slog.Logger
+
+	Identify func(*gin.Context) caller.Caller
+	// Keys has lower-case names.
+	Keys       map[string]func(*gin.Context) string
+	OnRejected func(*gin.Context, limiter.Decision)
+
+	OmitRateLimitHeaders, OmitXRateLimitHeaders bool
+}

@@ -1,0 +1,50 @@
+package ratelimit
+
+import (
+	"github.com/gin-gonic/gin"
+
+	"github.com/ratelimit/ratelimit/ginmw"
+)
+
+// Policy annotates a group or a route: the limits of the named policy apply on
+// top of the tier's. Routes that name one policy share its counters, and the
+// empty name means the tier's limits alone.
+//
+// Of the Policy and [Disable] annotations in a route's chain the last wins. A
+// policy that the catalog lacks is logged; in Gin's release mode the tier's
+// limits stay in force, and in other modes the route answers 500.
+func Policy(name string) gin.HandlerFunc { return ginmw.Policy(name) }
+
+// Disable annotates a group or a route: no limit applies, and no token is read
+// unless the route has [RequireCaller].
+func Disable() gin.HandlerFunc { return ginmw.Disable() }
+
+// RequireCaller annotates a group or a route: anonymous callers are charged by
+// address, and then get 401. No other annotation switches it off.
+func RequireCaller() gin.HandlerFunc { return ginmw.RequireCaller() }
+
+// Cost annotates a group or a route with what a request costs. The last cost in
+// the chain wins, and the default is 1. Zero fits any limit counted in cost.
+// Cost panics if n is negative.
+func Cost(n int64) gin.HandlerFunc { return ginmw.Cost(n) }
+
+// CostFunc is [Cost], computed from the request. The function runs where the
+// limiter stands, before any later middleware. A negative result fits no limit.
+func CostFunc(cost func(*gin.Context) int64) gin.HandlerFunc { return ginmw.CostFunc(cost) }
+
+// Settle replaces the request's estimated cost with its real one. A lower cost
+// is given back to the window that was charged, never to a later one. A higher
+// one is charged now, even past the limit. A settled cost is not refunded.
+//
+// The last call wins. One made after the handlers have returned, on a copy of
+// the context, may be unable to lower the cost. A negative cost is ignored.
+func Settle(c *gin.Context, cost int64) { ginmw.Settle(c, cost) }
+
+// Current returns who made the request, their tier, and what the route's limits
+// have left after it. It reports false if no limiter identified the caller, as
+// on a route with [Disable] alone.
+func Current(c *gin.Context) (Usage, bool) { return ginmw.Current(c) }
+
+// UsageHandler answers with the caller's tier and each limit's allowance, use
+// and reset, as JSON. Its route spends nothing and is never refused by a limit.
+func UsageHandler() gin.HandlerFunc { return ginmw.UsageHandler() }
