@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -59,6 +58,10 @@ func readDocument(data []byte) (*yaml.Node, *Problem) {
 // scalars, and the catalog reads those as text.
 var version12 = regexp.MustCompile(`\A((?:[ \t]*(?:#.*)?\r?\n)*%YAML 1\.)2`)
 
+// Editors leave tabs on blank lines and before comments, and the parser takes
+// them for indentation.
+var idleTabs = regexp.MustCompile(`(?m)^ *\t[ \t]*(#|\r|$)`)
+
 func readYAML(text []byte) (*yaml.Node, *Problem) {
 	if problem := checkCharacters(text); problem != nil {
 		return nil, problem
@@ -67,6 +70,15 @@ func readYAML(text []byte) (*yaml.Node, *Problem) {
 		text = bytes.Clone(text)
 		text[m[3]] = '1'
 	}
+	root, problem := onlyDocument(text)
+	if problem != nil && idleTabs.Match(text) {
+		// Only on a second try, because inside a multi-line note they are text.
+		return onlyDocument(idleTabs.ReplaceAll(text, []byte("$1")))
+	}
+	return root, problem
+}
+
+func onlyDocument(text []byte) (*yaml.Node, *Problem) {
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
@@ -82,40 +94,6 @@ func readYAML(text []byte) (*yaml.Node, *Problem) {
 			root = document.Content[0]
 		}
 	}
-}
-
-var (
-	syntaxError   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	// For these errors the parser counts lines from 0, and may give the line
-	// on which the enclosing block starts.
-	blockError = regexp.MustCompile(`^did not find expected (key|node content|'-'|',' or|<document start>)`)
-	oddIndent  = regexp.MustCompile(`(?m)^ *([\t\x{a0}])[ \t\x{a0}]*[^#\s\x{a0}]`)
-)
-
-// syntaxProblem adds the line and the fix that the parser's message lacks.
-func syntaxProblem(text []byte, err error) *Problem {
-	m := syntaxError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(m[1])
-	cause := m[2]
-
-	if anchor := unknownAnchor.FindStringSubmatch(cause); anchor != nil {
-		alias := "*" + anchor[1]
-		return problemAt(lineAt(text, max(0, bytes.Index(text, []byte(alias)))),
-			"the alias "+catalogtext.Quote(alias)+" has no anchor; define it with & further up, or put the value in quotes")
-	}
-	if strings.Contains(cause, "max depth") {
-		return tooDeep(max(line, 1))
-	}
-	// Between braces, as in JSON, tabs are allowed and so are not the cause.
-	if at := oddIndent.FindIndex(text); at != nil && !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		return problemAt(lineAt(text, at[0]), "the line is indented with a tab or a no-break space; indent with ordinary spaces")
-	}
-	where := "here"
-	if blockError.MatchString(cause) {
-		line, where = line+1, "here or in the lines below"
-	}
-	return problemAt(max(line, 1), fmt.Sprintf("this is not valid YAML or JSON (%s); check the indentation, brackets and quotes %s, and quote any value that holds a colon", cause, where))
 }
 
 func tooDeep(line int) *Problem {

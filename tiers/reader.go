@@ -3,6 +3,7 @@ package tiers
 import (
 	"encoding/base64"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -11,7 +12,7 @@ import (
 	"github.com/ratelimit/ratelimit/internal/catalogtext"
 )
 
-// maxFaults keeps the error for a file of junk smaller than the file.
+// maxFaults bounds the work and the error for a large file of junk.
 const maxFaults = 1000
 
 // A reader takes values out of YAML nodes. It carries on after a fault, and
@@ -206,11 +207,19 @@ func (m *object) named(field string) []entry {
 	return nil
 }
 
-func (m *object) list(field string) []*yaml.Node {
-	if n := m.value(field, yaml.SequenceNode, `write a list, with "- " before each item`); n != nil {
-		return n.Content
+// list yields a list's items, until there are more faults than will be shown.
+func (m *object) list(field string) iter.Seq2[int, *yaml.Node] {
+	return func(yield func(int, *yaml.Node) bool) {
+		n := m.value(field, yaml.SequenceNode, `write a list, with "- " before each item`)
+		if n == nil {
+			return
+		}
+		for i, item := range n.Content {
+			if m.r.overflowed || !yield(i, item) {
+				return
+			}
+		}
 	}
-	return nil
 }
 
 // text returns a scalar as it was typed, whatever type YAML would give it.
