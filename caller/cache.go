@@ -107,31 +107,36 @@ func (c *cache) put(e *entry) {
 		return
 	}
 	if t == nil || 2*(s.count+1) > len(*t) {
-		t = s.rebuild(s.count+1, math.MinInt64)
+		t = s.resize(s.count+1, math.MinInt64)
 	}
-	s.add(*t, e)
+	t.insert(e)
+	s.account(e)
 }
 
-func (s *shard) add(t table, e *entry) {
+func (t table) insert(e *entry) {
 	slot, _ := t.slot(&e.sum)
 	slot.Store(e)
+}
+
+func (s *shard) account(e *entry) {
+	if s.held == nil {
+		s.held = map[string]int{}
+	}
 	s.count++
 	s.bytes += e.size()
 	s.held[e.who.Subject] += e.size()
 }
 
-// rebuild moves the entries that outlast now to a table with room for n.
-func (s *shard) rebuild(n int, now int64) *table {
-	s.count, s.bytes, s.held = 0, 0, nil
+// resize moves the entries that outlast now to a table with room for n.
+func (s *shard) resize(n int, now int64) *table {
 	if n == 0 {
 		s.table.Store(nil)
 		return nil
 	}
-	s.held = make(map[string]int, n)
 	t := make(table, 2<<bits.Len(uint(n)))
 	for e := range s.entries {
 		if e.until > now {
-			s.add(t, e)
+			t.insert(e)
 		}
 	}
 	s.table.Store(&t)
@@ -156,8 +161,13 @@ func (s *shard) sweep(now int64) {
 			live++
 		}
 	}
-	if live < s.count {
-		s.rebuild(live, now)
+	if live == s.count {
+		return
+	}
+	s.resize(live, now)
+	s.count, s.bytes, s.held = 0, 0, nil // a new map, because maps never shrink
+	for e := range s.entries {
+		s.account(e)
 	}
 }
 

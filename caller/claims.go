@@ -50,10 +50,10 @@ func newClaimRules(cfg JWT) claimRules {
 	}
 }
 
-// read checks a payload, which must be valid JSON, at the given time.
-func (c *claimRules) read(payload []byte, now int64) (grant, error) {
+// read checks a payload at the given time.
+func (c *claimRules) read(payload value, now int64) (grant, error) {
 	var room [32]member
-	claims := value(bytes.TrimSpace(payload)).members(room[:0])
+	claims := payload.members(room[:0])
 
 	from, until, err := c.lifetime(claims)
 	switch {

@@ -82,6 +82,9 @@ func (e *endpoint) fetch(ctx context.Context) (keyring, error) {
 		for quoting := (*url.Error)(nil); errors.As(err, &quoting); {
 			err = quoting.Err // without the URL
 		}
+		if strings.Contains(err.Error(), "Location header") { // net/http quotes it, query and all
+			err = errors.New("it redirects to an invalid URL")
+		}
 		return nil, err
 	}
 	return parseKeyring(data, e.methods)

@@ -25,7 +25,7 @@ const (
 
 // A keyring holds the keys to try for each kid and algorithm. It never changes
 // once built.
-type keyring map[keyName]jwt.VerificationKeySet
+type keyring map[keyName][]jwt.VerificationKey
 
 type keyName struct {
 	kid, alg string
@@ -33,17 +33,16 @@ type keyName struct {
 }
 
 // lookup finds the keys for a token. A key without a kid answers to any.
-func (r keyring) lookup(kid, alg string) (jwt.VerificationKeySet, bool) {
+func (r keyring) lookup(kid, alg string) []jwt.VerificationKey {
 	if keys, ok := r[keyName{kid: kid, alg: alg, anyKid: kid == ""}]; ok {
-		return keys, true
+		return keys
 	}
-	keys, ok := r[keyName{alg: alg}]
-	return keys, ok
+	return r[keyName{alg: alg}]
 }
 
 func (r keyring) add(name keyName, key jwt.VerificationKey) {
-	if keys := r[name].Keys; len(keys) < maxKeysTried {
-		r[name] = jwt.VerificationKeySet{Keys: append(keys, key)}
+	if keys := r[name]; len(keys) < maxKeysTried {
+		r[name] = append(keys, key)
 	}
 }
 

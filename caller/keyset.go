@@ -7,8 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/golang-jwt/jwt/v5"
 )
 
 const (
@@ -21,6 +19,8 @@ const (
 	// patience is how long after a fetch began requests may still wait for it.
 	patience = 300 * time.Millisecond
 )
+
+const errUnknownKey refusal = `no key at JWT.JWKSURL has the token's "kid" and algorithm`
 
 // A keySet keeps an endpoint's keys up to date. Only refreshUntil fetches, so
 // a token with a known key never waits or locks.
@@ -61,17 +61,16 @@ func openKeySet(ctx context.Context, cfg JWT, log *slog.Logger) (*keySet, error)
 	return s, nil
 }
 
-// keyFor is a jwt.Keyfunc.
-func (s *keySet) keyFor(t *jwt.Token) (any, error) {
-	kid, _ := t.Header["kid"].(string)
-	keys, ok := s.ring.Load().lookup(kid, t.Method.Alg())
-	if !ok {
+func (s *keySet) check(t jws) error {
+	kid, alg := string(t.kid), t.method.Alg()
+	keys := s.ring.Load().lookup(kid, alg)
+	if keys == nil {
 		s.demand().wait()
-		if keys, ok = s.ring.Load().lookup(kid, t.Method.Alg()); !ok {
-			return nil, errUnknownKey
+		if keys = s.ring.Load().lookup(kid, alg); keys == nil {
+			return errUnknownKey
 		}
 	}
-	return keys, nil
+	return t.verify(keys)
 }
 
 // demand asks for a fetch, and returns one that is worth waiting for, or nil.

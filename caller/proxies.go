@@ -20,9 +20,6 @@ const (
 	unknownPeer = "unknown"
 )
 
-// carrierNAT is not private by name, but clusters and overlay networks use it so.
-var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
-
 // Proxies finds the address of the client behind trusted proxies. It is safe
 // for concurrent use.
 type Proxies struct {
@@ -93,7 +90,7 @@ func (p *Proxies) Address(r *http.Request) string {
 	}
 	if p.trusts(client) {
 		client = p.follow(client, r.Header[forwardedFor])
-	} else if !p.warned.Load() && client.isPrivate() && len(r.Header[forwardedFor]) > 0 && !p.warned.Swap(true) {
+	} else if !p.warned.Load() && len(r.Header[forwardedFor]) > 0 && client.isPrivate() && !p.warned.Swap(true) {
 		p.log.Warn("ratelimit: a private peer that is not trusted sent X-Forwarded-For, so all visitors behind it probably share one counter; if it is your proxy, add it to TrustedProxies",
 			"peer", client.text)
 	}
@@ -146,56 +143,4 @@ func (p *Proxies) follow(last hop, lines []string) hop {
 		}
 	}
 	return last
-}
-
-// A hop is an IP address without a zone, or else a Unix socket.
-type hop struct {
-	addr netip.Addr
-	text string // as it was written, without port or brackets
-}
-
-// parseHop reads an address that may have a port, brackets or a zone.
-func parseHop(text string) (hop, bool) {
-	host, port := text, ""
-	if inner, ok := strings.CutPrefix(text, "["); ok {
-		if host, port, ok = strings.Cut(inner, "]"); !ok {
-			return hop{}, false
-		}
-	} else if colon := strings.IndexByte(text, ':'); colon >= 0 && colon == strings.LastIndexByte(text, ':') {
-		host, port = text[:colon], text[colon:]
-	}
-	if port != "" && !isPort(port) {
-		return hop{}, false
-	}
-	host, _, _ = strings.Cut(host, "%")
-	addr, err := netip.ParseAddr(host)
-	return hop{addr: addr.Unmap(), text: host}, err == nil
-}
-
-// isPort reports whether text is a colon and up to five digits.
-func isPort(text string) bool {
-	for i := 1; i < len(text); i++ {
-		if text[i] < '0' || text[i] > '9' {
-			return false
-		}
-	}
-	return len(text) > 1 && len(text) <= 6 && text[0] == ':'
-}
-
-func (h hop) isPrivate() bool {
-	a := h.addr
-	return !a.IsValid() || a.IsPrivate() || a.IsLoopback() || a.IsLinkLocalUnicast() || carrierNAT.Contains(a)
-}
-
-func (h hop) key() string {
-	switch {
-	case h.addr.Is6():
-		// One subscriber usually owns a whole /64.
-		var buf [len("ffff:ffff:ffff:ffff::/64")]byte
-		return string(netip.PrefixFrom(h.addr, 64).Masked().AppendTo(buf[:0]))
-	case strings.Contains(h.text, ":"):
-		return h.addr.String() // it was IPv4-mapped
-	default:
-		return h.text // netip accepts only one spelling of an IPv4 address
-	}
 }

@@ -2,13 +2,11 @@ package caller
 
 import (
 	"bytes"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"log/slog"
-	"runtime"
-	"runtime/debug"
-	"slices"
 	"strings"
-	"sync"
 
 	"github.com/golang-jwt/jwt/v5"
 )
@@ -20,114 +18,101 @@ type refusal string
 func (r refusal) Error() string { return string(r) }
 
 const (
-	errMalformed  refusal = "the token is not a signed JWT"
-	errMethod     refusal = "the token's algorithm is not in JWT.Methods"
-	errCritical   refusal = `the token's "crit" header demands an unsupported extension`
-	errSignature  refusal = "the signature does not match the key"
-	errUnknownKey refusal = `no key at JWT.JWKSURL has the token's "kid" and algorithm`
-	errKeyfunc    refusal = "JWT.Keyfunc returned an error or no key"
-	errKeyType    refusal = "JWT.Keyfunc returned a key of the wrong type for the token's algorithm"
-	errPanic      refusal = "JWT.Keyfunc or its key caused a panic"
+	errMalformed refusal = "the token is not a signed JWT"
+	errMethod    refusal = "the token's algorithm is not in JWT.Methods"
+	errCritical  refusal = `the token's "crit" header demands an unsupported extension`
+	errSignature refusal = "the signature does not match the key"
+	errKeyType   refusal = "JWT.Keyfunc returned a key of the wrong type for the token's algorithm"
 )
 
-// signatures checks tokens' signatures with golang-jwt. It leaves the claims to
-// claimRules, which reads only those it needs, and at the request's own time.
+var segmentEncoding = base64.RawURLEncoding.Strict()
+
+// A jws is a token taken apart, and not verified yet.
+type jws struct {
+	raw, signed     string
+	header, payload value
+	signature       []byte
+	method          jwt.SigningMethod
+	kid             []byte
+}
+
+// verify checks the signature against each key in turn.
+func (t *jws) verify(keys []jwt.VerificationKey) error {
+	reason := errKeyType
+	for _, key := range keys {
+		err := t.method.Verify(t.signed, t.signature, key)
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, jwt.ErrInvalidKeyType) {
+			reason = errSignature
+		}
+	}
+	return reason
+}
+
+// signatures checks tokens with golang-jwt's signing methods. It does without
+// that module's parser, which spends most of its time building maps of claims.
 type signatures struct {
-	parser     *jwt.Parser
-	methods    []string
-	key        jwt.Keyfunc
-	needClaims bool // the application's Keyfunc may choose a key by them
-	log        *slog.Logger
-	logPanic   sync.Once
+	methods map[string]jwt.SigningMethod
+	check   func(jws) error
 }
 
 func newSignatures(cfg JWT, keys *keySet, log *slog.Logger) *signatures {
-	s := &signatures{methods: cfg.methods(), log: log}
-	s.parser = jwt.NewParser(jwt.WithValidMethods(s.methods), jwt.WithoutClaimsValidation(), jwt.WithStrictDecoding())
+	s := &signatures{methods: map[string]jwt.SigningMethod{}}
+	for _, alg := range cfg.methods() {
+		s.methods[alg] = jwt.GetSigningMethod(alg)
+	}
 	switch {
 	case keys != nil:
-		s.key = keys.keyFor
+		s.check = keys.check
 	case cfg.Keyfunc != nil:
-		s.key, s.needClaims = guarded(cfg.Keyfunc), true
+		s.check = (&appKeys{keyfunc: cfg.Keyfunc, log: log}).check
 	default:
-		var secret jwt.VerificationKey = bytes.Clone(cfg.Secret)
-		s.key = func(*jwt.Token) (any, error) { return secret, nil }
+		secret := []jwt.VerificationKey{bytes.Clone(cfg.Secret)}
+		s.check = func(t jws) error { return t.verify(secret) }
 	}
 	return s
 }
 
-// guarded refuses empty HMAC keys. golang-jwt accepts them, so a Keyfunc that
-// returns secrets[kid] would let anybody sign under an unknown kid.
-func guarded(keyfunc jwt.Keyfunc) jwt.Keyfunc {
-	empty := func(key jwt.VerificationKey) bool {
-		secret, ok := key.([]byte)
-		return key == nil || ok && len(secret) == 0
+// open returns the payload of a token whose signature holds.
+func (s *signatures) open(token string) (value, error) {
+	t, ok := split(token)
+	if !ok || !json.Valid(t.header) || !json.Valid(t.payload) {
+		return nil, errMalformed
 	}
-	return func(t *jwt.Token) (any, error) {
-		key, err := keyfunc(t)
-		if set, ok := key.(jwt.VerificationKeySet); ok {
-			set.Keys = slices.DeleteFunc(slices.Clone(set.Keys), empty)
-			if key = set; len(set.Keys) == 0 {
-				key = nil
-			}
-		}
-		if err != nil || empty(key) {
-			return nil, errKeyfunc
-		}
-		return key, nil
+	t.header, t.payload = bytes.TrimSpace(t.header), bytes.TrimSpace(t.payload)
+	var room [8]member
+	header := t.header.members(room[:0])
+	if t.method = s.methods[string(header.get("alg").text())]; t.method == nil {
+		return nil, errMethod
 	}
-}
-
-// unreadClaims makes the parser check the payload's syntax and build nothing.
-type unreadClaims struct{ jwt.Claims }
-
-func (*unreadClaims) UnmarshalJSON([]byte) error { return nil }
-
-// open returns the payload, as valid JSON, of a token whose signature holds.
-func (s *signatures) open(token string) (payload []byte, err error) {
-	defer func() {
-		// Key functions often assert the type of a header that the client wrote.
-		if p := recover(); p != nil {
-			payload, err = nil, errPanic
-			s.logPanic.Do(func() {
-				cause := "a call to panic"
-				if e, ok := p.(runtime.Error); ok {
-					cause = e.Error()
-				}
-				s.log.Error("ratelimit: JWT.Keyfunc or its key caused a panic, so the token was refused; return an error for unexpected tokens",
-					"cause", cause, "stack", string(debug.Stack()))
-			})
-		}
-	}()
-
-	var claims jwt.Claims
-	if s.needClaims {
-		claims = jwt.MapClaims{}
-	} else {
-		claims = &unreadClaims{}
-	}
-	t, err := s.parser.ParseWithClaims(token, claims, s.key)
-	if err != nil {
-		return nil, s.explain(t, err)
-	}
-	if _, ok := t.Header["crit"]; ok {
+	if header.get("crit") != nil {
 		return nil, errCritical
 	}
-	return s.parser.DecodeSegment(token[strings.IndexByte(token, '.')+1 : strings.LastIndexByte(token, '.')])
+	t.kid = header.get("kid").text()
+	if err := s.check(t); err != nil {
+		return nil, err
+	}
+	return t.payload, nil
 }
 
-func (s *signatures) explain(t *jwt.Token, err error) error {
-	if reason, ok := errors.AsType[refusal](err); ok {
-		return reason
+// split decodes a token's three segments into one buffer.
+func split(token string) (t jws, ok bool) {
+	first, last := strings.IndexByte(token, '.'), strings.LastIndexByte(token, '.')
+	if first == last {
+		return jws{}, false
 	}
-	switch {
-	case errors.Is(err, jwt.ErrTokenMalformed):
-		return errMalformed
-	case t.Method == nil || !slices.Contains(s.methods, t.Method.Alg()):
-		return errMethod
-	case errors.Is(err, jwt.ErrInvalidKeyType):
-		return errKeyType
-	default:
-		return errSignature
+	buf := append(make([]byte, 0, len(token)+segmentEncoding.DecodedLen(len(token))), token...)
+	ok = true
+	decode := func(from, to int) []byte {
+		at := len(buf)
+		var err error
+		buf, err = segmentEncoding.AppendDecode(buf, buf[from:to])
+		ok = ok && err == nil
+		return buf[at:len(buf):len(buf)]
 	}
+	t = jws{raw: token, signed: token[:last]}
+	t.header, t.payload, t.signature = decode(0, first), decode(first+1, last), decode(last+1, len(token))
+	return t, ok
 }

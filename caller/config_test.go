@@ -1,0 +1,75 @@
+package caller
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestBadConfigNamesEveryFault(t *testing.T) {
+	keyfunc := countingConfig(new(int)).Keyfunc
+	tests := []struct {
+		name string
+		cfg  JWT
+		want []string
+	}{
+		{"empty secret", JWT{Secret: []byte{}}, []string{"Secret is empty"}},
+		{"short secret", JWT{Secret: secret[:31]}, []string{"has 31 bytes, want at least 32"}},
+		{"public key as secret", JWT{Secret: []byte("-----BEGIN PUBLIC KEY-----\nMIIBIjANBg")}, []string{"PEM"}},
+		{"two sources", JWT{Secret: secret, Keyfunc: keyfunc, Methods: []string{"HS256"}}, []string{"Secret and Keyfunc"}},
+		{"issuer without key", JWT{Issuer: issuer}, []string{"no key"}},
+		{"flag without key", JWT{AllowNoExpiry: true}, []string{"no key"}},
+		{"client without key", JWT{HTTPClient: &http.Client{}}, []string{"no key"}},
+		{"keyfunc without methods", JWT{Keyfunc: keyfunc}, []string{"needs JWT.Methods"}},
+		{"relative URL", JWT{JWKSURL: "id.example.com/keys", Issuer: issuer}, []string{"not an absolute URL"}},
+		{"unparsable URL", JWT{JWKSURL: "https://u:hunter2@id.example.com:x/", Issuer: issuer}, []string{"not an absolute URL"}},
+		{"lookalike of loopback", JWT{JWKSURL: "http://localhost.example.com/", Issuer: issuer}, []string{"use https"}},
+		{"JWKS faults", JWT{JWKSURL: "http://u:hunter2@id.example.com/keys?k=hunter2", Methods: []string{"HS256"}},
+			[]string{"use https", "needs JWT.Issuer", `"HS256", which JWKSURL cannot`}},
+		{"option faults", JWT{
+			Secret: secret, Methods: []string{"none", "hs256", "RS256"}, Leeway: 30, Cookie: "a=b",
+			TierNames: map[string]string{"u:pro": "pro plan"},
+		}, []string{`"none"`, `unknown algorithm "hs256"`, `"RS256", which Secret cannot`, "Leeway is 30ns", `Cookie is "a=b"`, `"pro plan"`}},
+		{"negative leeway", JWT{Secret: secret, Leeway: -time.Second}, []string{"Leeway is -1s"}},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			if tt.cfg.JWKSURL != "" {
+				tt.cfg.HTTPClient = (&provider{}).config().HTTPClient
+			}
+			_, err := NewVerifier(t.Context(), tt.cfg, nil)
+			if err == nil {
+				t.Fatal("accepted")
+			}
+			faults := strings.Split(err.Error(), "\n")
+			if len(faults) != len(tt.want) || strings.Contains(err.Error(), "hunter2") {
+				t.Fatalf("got %q, want %d faults and no credential", faults, len(tt.want))
+			}
+			for i, want := range tt.want {
+				if !strings.Contains(faults[i], want) {
+					t.Errorf("fault %q lacks %q", faults[i], want)
+				}
+			}
+		})
+	}
+}
+
+func TestZeroConfigMakesEverybodyAnonymous(t *testing.T) {
+	v, _ := open(t, JWT{})
+	token := signer{alg: "HS256", key: []byte{}}.token(`"sub":"a"`)
+	if who, presented := v.Identify(bearer(token), start); who != (Caller{}) || !presented {
+		t.Errorf("got %+v, %v; want anonymous, true", who, presented)
+	}
+}
+
+func TestConfigIsCopied(t *testing.T) {
+	cfg := JWT{Secret: []byte(string(secret)), Methods: []string{"HS256"}, TierNames: map[string]string{"p": "pro"}}
+	v, _ := open(t, cfg)
+	clear(cfg.Secret)
+	clear(cfg.Methods)
+	clear(cfg.TierNames)
+	if who, _ := v.Identify(bearer(hs256.token(`"sub":"a","tier":"p"`)), start); who.Tier != "pro" {
+		t.Errorf("got %+v, want tier pro", who)
+	}
+}
