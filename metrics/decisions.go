@@ -1,0 +1,106 @@
+package metrics
+
+import (
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/ratelimit/ratelimit/limiter"
+)
+
+// decisions counts what became of requests, and what each limit said of them.
+type decisions struct {
+	requests, verdicts *prometheus.CounterVec
+	waits              *prometheus.HistogramVec
+	byTier             *cache[string, *cache[string, *series]]
+}
+
+// series are the children of one tier on one policy's routes. Counters for all
+// outcomes start together, at zero, so that rate() sees the first refusal.
+type series struct {
+	allowed, refused, unavailable, abandoned prometheus.Counter
+
+	enforced, shadow *cache[string, verdictCounters]
+	waits            *cache[limiter.Outcome, prometheus.Observer]
+}
+
+type verdictCounters struct{ allowed, refused prometheus.Counter }
+
+func newDecisions() *decisions {
+	d := &decisions{
+		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "ratelimit_requests_total",
+			Help: "Requests decided, by what became of them: allowed, refused, unavailable or abandoned.",
+		}, []string{"tier", "policy", "outcome"}),
+		verdicts: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "ratelimit_decisions_total",
+			Help: "What each limit said of a request: allowed, refused, shadow_allowed or shadow_refused.",
+		}, []string{"tier", "policy", "limit", "outcome"}),
+		waits: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "ratelimit_queue_wait_seconds",
+			Help:    "Time in a queue, of the requests that waited.",
+			Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60},
+		}, []string{"tier", "policy", "outcome"}),
+	}
+	d.byTier = newCache(func(tier string) *cache[string, *series] {
+		return newCache(func(policy string) *series { return d.newSeries(tier, policy) })
+	})
+	return d
+}
+
+func (d *decisions) newSeries(tier, policy string) *series {
+	// A route can name a policy that no catalog has checked, and Prometheus panics on bad UTF-8.
+	policy = strings.ToValidUTF8(policy, "?")
+	requests := func(outcome limiter.Outcome) prometheus.Counter {
+		return d.requests.WithLabelValues(tier, policy, string(outcome))
+	}
+	verdicts := func(prefix string) *cache[string, verdictCounters] {
+		return newCache(func(limit string) verdictCounters {
+			return verdictCounters{
+				allowed: d.verdicts.WithLabelValues(tier, policy, limit, prefix+string(limiter.Allowed)),
+				refused: d.verdicts.WithLabelValues(tier, policy, limit, prefix+string(limiter.Refused)),
+			}
+		})
+	}
+	return &series{
+		allowed: requests(limiter.Allowed), refused: requests(limiter.Refused),
+		unavailable: requests(limiter.Unavailable), abandoned: requests(limiter.Abandoned),
+		enforced: verdicts(""), shadow: verdicts("shadow_"),
+		waits: newCache(func(outcome limiter.Outcome) prometheus.Observer {
+			return d.waits.WithLabelValues(tier, policy, string(outcome))
+		}),
+	}
+}
+
+func (d *decisions) observe(e limiter.Event) {
+	s := d.byTier.get(e.Tier).get(e.Policy)
+	if e.Waited > 0 {
+		s.waits.get(e.Outcome).Observe(e.Waited.Seconds())
+	}
+	switch e.Outcome {
+	case limiter.Allowed:
+		s.allowed.Inc()
+		s.countVerdicts(e.Limits)
+	case limiter.Refused:
+		s.refused.Inc()
+		s.countVerdicts(e.Limits)
+	case limiter.Unavailable:
+		s.unavailable.Inc()
+	case limiter.Abandoned:
+		s.abandoned.Inc()
+	}
+}
+
+func (s *series) countVerdicts(verdicts []limiter.Verdict) {
+	for i := range verdicts {
+		v, byName := &verdicts[i], s.enforced
+		if v.Shadow {
+			byName = s.shadow
+		}
+		if counters := byName.get(v.Name); v.Refused {
+			counters.refused.Inc()
+		} else {
+			counters.allowed.Inc()
+		}
+	}
+}
