@@ -1,0 +1,146 @@
+package redisstore
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/ratelimit/ratelimit/internal/count"
+)
+
+// migrationPause is the wait before asking again about a slot that is being moved.
+const migrationPause = 5 * time.Millisecond
+
+func (b *backend) newCall(deadline time.Time) *call {
+	c := b.calls.Get().(*call)
+	c.deadline = deadline
+	return c
+}
+
+func (b *backend) recycle(c *call) {
+	if !c.lent {
+		clear(c.charges)
+		c.charges, c.reply = c.charges[:0], ""
+		b.calls.Put(c)
+	}
+}
+
+// start sends the call on its way. await must follow.
+func (b *backend) start(c *call, inPerson bool) {
+	c.state.Store(waiting)
+	lane, err := b.sole, error(nil)
+	if b.life.Err() != nil {
+		err = cmp.Or(b.invalid, errClosed)
+	} else if b.shards != nil {
+		lane, err = b.shards.route(c.owners[0], c.deadline)
+	}
+	if err != nil {
+		c.finish(err)
+		return
+	}
+	lane.submit(c, inPerson)
+}
+
+func (b *backend) await(c *call) error {
+	for {
+		err := b.timedOut
+		if c.wait() {
+			err = c.err
+		}
+		if err == nil || b.shards == nil {
+			return err
+		}
+		if b.shards.detour == nil || !isRedirect(err) {
+			return b.shards.grade(err)
+		}
+		if isTryAgain(err) {
+			time.Sleep(min(migrationPause, time.Until(c.deadline)))
+		}
+		c.state.Store(waiting)
+		b.shards.detour.submit(c, false)
+	}
+}
+
+// startCharges packs c.charges and starts the call. finishCharges must follow.
+func (b *backend) startCharges(c *call, a action, inPerson bool) {
+	c.begin(a, len(c.charges))
+	c.permits = c.permits[:0]
+	serverTime := c.deadline.Add(-b.timeout).UnixMicro() + b.skew.Load()
+	var key string
+	for i, charge := range c.charges {
+		if i == 0 || charge.Owner != c.charges[i-1].Owner {
+			key = ownerKey(b.prefix, charge.Owner)
+		}
+		rule, mark, role := charge.Rule, charge.Mark, byte(roleEnforced)
+		if a == actionUndo && rule.Kind == count.Fixed && charge.Reset == rule.Window {
+			role = roleOpener
+		} else if rule.Shadow {
+			role = roleShadow
+		}
+		if rule.Kind == count.Concurrency && charge.Cost != 0 && a != actionLook {
+			if charge.Cost > 0 {
+				mark = newPermitID()
+			} else {
+				b.leases.drop(mark)
+			}
+			c.permits = append(c.permits, permit{mark, rule, charge.Owner})
+		}
+		c.addCharge(key, charge, role, mark, serverTime)
+	}
+	b.start(c, inPerson)
+}
+
+// finishCharges sets the results, recycles the call and returns the server's time.
+func (b *backend) finishCharges(c *call, a action) (int64, error) {
+	defer b.recycle(c)
+	err := b.await(c)
+	for tries := 1; err == nil && c.reply[0] == verdictUntimely; tries++ {
+		if tries == 3 {
+			err = errors.New("redisstore: the clock of Redis keeps jumping between quota periods; check its time source")
+			break
+		}
+		b.skew.Store(c.serverTime - c.deadline.Add(-b.timeout).UnixMicro())
+		b.startCharges(c, a, true)
+		err = b.await(c)
+	}
+	if err != nil {
+		if a != actionTake || c.mayHaveRun() {
+			b.leases.abandon(c.permits...)
+		}
+		return 0, err
+	}
+	for i, charge := range c.charges {
+		charge.Result = readResult(c.reply, i)
+		if charge.Rule.Kind == count.Concurrency && charge.Mark != 0 {
+			b.leases.hold(permit{charge.Mark, charge.Rule, charge.Owner})
+		}
+	}
+	return c.serverTime, nil
+}
+
+// each makes n calls, a batch at a time so that requests get their turn, with a
+// deadline for each batch. It tells done, if not nil, of those that succeed, and
+// goes on past the failure of one server among several.
+func (b *backend) each(n int, pack func(i int, c *call), done func(i int, c *call)) error {
+	var failure error
+	calls := make([]*call, 0, min(n, maxBatchCalls))
+	for from := 0; from < n && (failure == nil || isPartial(failure)); from += maxBatchCalls {
+		deadline := time.Now().Add(b.timeout)
+		calls = calls[:0]
+		for i := from; i < min(from+maxBatchCalls, n); i++ {
+			c := b.newCall(deadline)
+			pack(i, c)
+			b.start(c, n == 1)
+			calls = append(calls, c)
+		}
+		for i, c := range calls {
+			if err := b.await(c); err != nil {
+				failure = err
+			} else if done != nil {
+				done(from+i, c)
+			}
+			b.recycle(c)
+		}
+	}
+	return failure
+}
