@@ -15,9 +15,6 @@ import (
 	"github.com/ratelimit/ratelimit/store/redisstore"
 )
 
-// A wrapper hides which kind of client it is.
-type wrapper struct{ redis.UniversalClient }
-
 func conform(t *testing.T, client redis.UniversalClient, seeds int) {
 	var prefixes atomic.Int64
 	_, oneServer := client.(*redis.Client)

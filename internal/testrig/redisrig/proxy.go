@@ -21,6 +21,8 @@ type Proxy struct {
 	loseReply atomic.Bool
 	blackHole atomic.Bool
 	delay     atomic.Int64
+	// era counts the calls of SilenceOpenConnections.
+	era atomic.Int64
 }
 
 // StartProxy forwards connections to target, faithfully until told otherwise.
@@ -63,6 +65,10 @@ func (p *Proxy) LoseNextReply() { p.loseReply.Store(true) }
 // connection that has lost data stays silent for good, as after a dead route.
 func (p *Proxy) BlackHole(on bool) { p.blackHole.Store(on) }
 
+// SilenceOpenConnections drops all that is sent on the connections open now, as
+// a firewall does when it forgets them. New ones work.
+func (p *Proxy) SilenceOpenConnections() { p.era.Add(1) }
+
 // Delay adds d to every round trip.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
@@ -78,6 +84,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn, target string) {
 	}
 	defer context.AfterFunc(ctx, cut)()
 
+	era := p.era.Load()
 	var silent, doomed atomic.Bool
 	pump := func(to, from net.Conn, inspect func([]byte)) {
 		defer cut()
@@ -87,7 +94,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn, target string) {
 			if err != nil {
 				return
 			}
-			if p.blackHole.Load() || silent.Load() {
+			if p.blackHole.Load() || silent.Load() || p.era.Load() != era {
 				silent.Store(true)
 				continue
 			}

@@ -80,8 +80,10 @@ local function sliding()
         c.first = search(c, c.first, startsAfter, now - c.window)
         start, before = record(c, c.first)
       end
-      if c.first < c.count then
-        c.used = (c.total - before) % WRAP
+      c.used = (c.total - before) % WRAP
+      if c.used > MAX_USED then
+        discard(c)
+      elseif c.first < c.count then
         return
       end
     elseif at then
@@ -118,7 +120,7 @@ local function sliding()
 
   local function wait(c)
     local holder = search(c, c.first + 1, followsUnit, c.used + c.cost - c.limit) - 1
-    return record(c, holder) + c.window - now
+    return math.max(record(c, holder) + c.window - now, 1) -- a damaged log may be out of order
   end
 
   local function spend(c)
