@@ -1,0 +1,225 @@
+package gormstore
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// Seed fills a database that has no tiers or policies yet, and otherwise does
+// nothing, so every instance can call it at every start. An invalid catalog is
+// an error either way.
+func (s *Store) Seed(ctx context.Context, catalog *tiers.Catalog) error {
+	if err := catalog.Validate(); err != nil {
+		return wrap("seeding", err)
+	}
+	return wrap("seeding", s.edit(ctx, func(e *editor) error {
+		stored, err := e.readPlans(false)
+		if err != nil || !stored.empty() {
+			return err
+		}
+		return e.apply(stored, catalog)
+	}))
+}
+
+// Apply makes the tiers and policies equal to the catalog's, and sets the
+// overrides that it lists, all in one transaction. Other overrides are left
+// alone; if one needs a tier or a policy that the catalog lacks, the error is
+// [ErrInUse]. Apply also replaces tiers and policies that have become invalid.
+func (s *Store) Apply(ctx context.Context, catalog *tiers.Catalog) error {
+	if err := catalog.Validate(); err != nil {
+		return wrap("applying the catalog", err)
+	}
+	return wrap("applying the catalog", s.edit(ctx, func(e *editor) error {
+		stored, err := e.readPlans(true)
+		if err != nil {
+			return err
+		}
+		return e.apply(stored, catalog)
+	}))
+}
+
+func (e *editor) apply(stored planRows, catalog *tiers.Catalog) error {
+	early, late, err := e.diffPlans(stored, catalog)
+	if err != nil {
+		return err
+	}
+	for _, c := range slices.Concat(early, late) {
+		if err := e.writePlan(stored, c.key, c.after); err != nil {
+			return err
+		}
+	}
+	if err := e.log(early...); err != nil {
+		return err
+	}
+	for batch := range slices.Chunk(catalog.Overrides, batchSize) {
+		rows, changes, err := e.diffOverrides(batch, true)
+		if err != nil {
+			return err
+		}
+		if err := e.writeOverrides(rows, changes); err != nil {
+			return err
+		}
+		if err := e.log(changes...); err != nil {
+			return err
+		}
+	}
+	return e.log(late...)
+}
+
+// Diff returns the changes that [Store.Apply] would make, or the error that it
+// would return, and writes nothing. The changes have no ID, Time or Actor.
+func (s *Store) Diff(ctx context.Context, catalog *tiers.Catalog) ([]Change, error) {
+	if err := catalog.Validate(); err != nil {
+		return nil, wrap("comparing the catalog", err)
+	}
+	var changes []change
+	err := s.db.read(ctx, func(t *tx) error {
+		stored, err := t.readPlans(false)
+		if err != nil {
+			return err
+		}
+		var late []change
+		if changes, late, err = t.diffPlans(stored, catalog); err != nil {
+			return err
+		}
+		for batch := range slices.Chunk(catalog.Overrides, batchSize) {
+			_, more, err := t.diffOverrides(batch, false)
+			if err != nil {
+				return err
+			}
+			changes = append(changes, more...)
+		}
+		changes = append(changes, late...)
+		return nil
+	})
+	if err != nil {
+		return nil, wrap("comparing the catalog", err)
+	}
+	var shown []Change
+	for _, c := range changes {
+		shown = append(shown, c.shown())
+	}
+	return shown, nil
+}
+
+// diffPlans splits the changes into those for the history before the overrides'
+// and those for after, which take away something that others may have referred
+// to. In that order they can be rolled back one by one, from the newest.
+func (t *tx) diffPlans(stored planRows, catalog *tiers.Catalog) (early, late []change, err error) {
+	wanted := map[Key]*content{}
+	want := func(item Item) { wanted[item.Key] = encode(item) }
+	want(Item{Key: Key{Kind: KindDefaultTier}, DefaultTier: catalog.DefaultTier})
+	for name, tier := range catalog.Tiers {
+		want(Item{Key: Key{Kind: KindTier, Name: name}, Tier: tier})
+	}
+	for name, policy := range catalog.Policies {
+		want(Item{Key: Key{Kind: KindPolicy, Name: name}, Policy: policy})
+	}
+
+	for _, key := range sortedKeys(wanted) {
+		if c := (change{key, canonical(key, stored.items[key]), wanted[key]}); !c.idle() && !c.dropsTierLimit() {
+			early = append(early, c)
+		}
+	}
+	var deleted []Key
+	for _, key := range slices.Backward(sortedKeys(stored.items)) {
+		c := change{key, canonical(key, stored.items[key]), wanted[key]}
+		if c.after == nil {
+			deleted = append(deleted, key)
+		}
+		if c.after == nil || c.dropsTierLimit() {
+			late = append(late, c)
+		}
+	}
+	if len(deleted) == 0 {
+		return early, late, nil
+	}
+	replaced := make(map[Key]bool, len(catalog.Overrides))
+	for _, o := range catalog.Overrides {
+		replaced[keyOf(o)] = true
+	}
+	return early, late, t.checkUnused(deleted, catalog, replaced)
+}
+
+// dropsTierLimit reports whether a name that policies can skip goes away.
+func (c change) dropsTierLimit() bool {
+	return c.key.Kind == KindTier && c.before != nil && slices.ContainsFunc(c.before.Limits, func(old limitRow) bool {
+		return !slices.ContainsFunc(c.after.Limits, func(kept limitRow) bool { return kept.name() == old.name() })
+	})
+}
+
+func keyOf(o tiers.Override) Key { return overrideKey(o.Customer, !o.Expires.IsZero()) }
+
+func (t *tx) diffOverrides(wanted []tiers.Override, lock bool) (map[Key]overrideRow, []change, error) {
+	keys := make([]Key, len(wanted))
+	for i, o := range wanted {
+		keys[i] = keyOf(o)
+	}
+	stored, err := t.findOverrides(keys, lock)
+	if err != nil {
+		return nil, nil, err
+	}
+	var changes []change
+	for i, key := range keys {
+		c := change{key, canonical(key, stored[key].content), encode(Item{Key: key, Override: wanted[i]})}
+		if !c.idle() {
+			changes = append(changes, c)
+		}
+	}
+	return stored, changes, nil
+}
+
+// Plans returns the default tier, the tiers and the policies, without reading
+// any override. Its errors are those of [Store.Catalog].
+func (s *Store) Plans(ctx context.Context) (*tiers.Catalog, error) {
+	var stored planRows
+	err := s.db.read(ctx, func(t *tx) (err error) {
+		stored, err = t.readPlans(false)
+		return err
+	})
+	if err != nil {
+		return nil, wrap("reading the catalog", err)
+	}
+	catalog, err := stored.checked()
+	return catalog, wrap("reading the catalog", err)
+}
+
+// Catalog returns everything as of one moment, with the overrides of accounts
+// and then of subjects in order. Applying it changes nothing.
+//
+// An empty database gives an empty catalog and [ErrNotFound]. Invalid rows give
+// what could be read, and an error that names each of them.
+func (s *Store) Catalog(ctx context.Context) (*tiers.Catalog, error) {
+	var catalog *tiers.Catalog
+	var invalid error
+	err := s.db.read(ctx, func(t *tx) error {
+		stored, err := t.readPlans(false)
+		if err != nil {
+			return err
+		}
+		if stored.empty() {
+			catalog, invalid = stored.checked()
+			return nil
+		}
+		var problems tiers.Problems
+		catalog, problems = stored.catalog()
+		faults := new(invalidRows).addPlans(problems)
+		err = t.eachOverride(func(row overrideRow) {
+			item, problems := checkOverride(catalog, row.key, row.content)
+			catalog.Overrides = append(catalog.Overrides, item.Override)
+			faults.addOverride(row.id, problems)
+		})
+		invalid = faults.orNil()
+		return err
+	})
+	if err != nil {
+		return nil, wrap("reading the catalog", err)
+	}
+	slices.SortFunc(catalog.Overrides, func(a, b tiers.Override) int {
+		return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Account, b.Account), a.Expires.Compare(b.Expires))
+	})
+	return catalog, wrap("reading the catalog", invalid)
+}

@@ -1,0 +1,193 @@
+package gormstore
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/limiter"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// encode returns an item's rows, in their one canonical spelling.
+func encode(item Item) *content {
+	c := &content{}
+	switch item.Key.Kind {
+	case KindDefaultTier:
+		c.Tier = item.DefaultTier
+	case KindTier:
+		c.Limits = limitRows("", item.Tier.Limits)
+		if item.Tier.Rank != 0 {
+			c.Rank = strconv.Itoa(item.Tier.Rank)
+		}
+		if item.Tier.Unlimited {
+			c.Unlimited = "true"
+		}
+	case KindPolicy:
+		c.Limits = limitRows("", item.Policy.Limits)
+		var unlimited []string
+		for _, name := range slices.Sorted(maps.Keys(item.Policy.Tiers)) {
+			c.Limits = append(c.Limits, limitRows(name, item.Policy.Tiers[name].Limits)...)
+			if item.Policy.Tiers[name].Unlimited {
+				unlimited = append(unlimited, name)
+			}
+		}
+		c.Skip, c.UnlimitedTiers = strings.Join(item.Policy.Skip, ","), strings.Join(unlimited, ",")
+	case KindOverride:
+		o := item.Override
+		c.Tier, c.Note, c.Limits = o.Tier, o.Note, limitRows("", o.Limits)
+		c.Anchor, c.Expires = encodeTime(o.Anchor), encodeTime(o.Expires)
+	}
+	return c
+}
+
+func encodeTime(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return strconv.FormatInt(t.UnixMicro(), 10)
+}
+
+// canonical respells rows that can be read, so that "60s" equals "1m".
+func canonical(key Key, c *content) *content {
+	if c == nil {
+		return nil
+	}
+	if item, problems := decode(key, c); len(problems) == 0 {
+		return encode(item)
+	}
+	return c
+}
+
+// decode reads what it can of an item's rows. It leaves the faults that depend
+// on other rows to package tiers.
+func decode(key Key, c *content) (Item, tiers.Problems) {
+	item, d := Item{Key: key}, decoder{place: key.place()}
+	switch key.Kind {
+	case KindDefaultTier:
+		item.DefaultTier = catalogtext.Name(c.Tier)
+	case KindTier:
+		item.Tier = d.tier(c)
+		d.ownRow(c, "tier", "ratelimit_tiers")
+	case KindPolicy:
+		item.Policy = d.policy(c)
+		d.ownRow(c, "policy", "ratelimit_policies")
+	case KindOverride:
+		item.Override = tiers.Override{
+			Customer: key.Customer, Tier: catalogtext.Name(c.Tier), Note: c.Note,
+			Anchor: d.time("anchor", c.Anchor, false), Expires: d.time("expires", c.Expires, key.Temporary),
+		}
+		for i := range c.Limits {
+			item.Override.Limits = d.appendLimit(item.Override.Limits, &c.Limits[i])
+		}
+	}
+	return item, d.problems
+}
+
+type decoder struct {
+	place    tiers.Problem
+	problems tiers.Problems
+}
+
+func (d *decoder) check(field string, err error) {
+	if err != nil {
+		p := d.place
+		p.Field, p.Message = field, err.Error()
+		d.problems = append(d.problems, p)
+	}
+}
+
+func (d *decoder) ownRow(c *content, column, table string) {
+	if c.Duplicated {
+		d.check("name", fmt.Errorf("two rows spell this name, which ignores case and spaces; delete one from %s", table))
+	}
+	if !c.Orphaned {
+		return
+	}
+	for i, row := range c.Limits {
+		p := d.place
+		p.Field, p.Limit, p.LimitNumber = column, row.name(), i+1
+		p.Message = fmt.Sprintf("%s has no row named %s; insert one, or correct or delete this limit", table, catalogtext.Quote(p.Tier+p.Policy))
+		if p.Tier+p.Policy == "" {
+			p.Message = "the limit has neither a tier nor a policy; set one, or delete it"
+		}
+		if row.tier != "" {
+			p.Tier = row.tier
+		}
+		d.problems = append(d.problems, p)
+	}
+}
+
+func (d *decoder) appendLimit(limits []limiter.Limit, row *limitRow) []limiter.Limit {
+	l, faults := catalogtext.ParseLimit(row.keyed())
+	for _, fault := range faults {
+		p := d.place
+		p.Limit, p.LimitNumber, p.Field, p.Message = l.Name, len(limits)+1, fault.Field, fault.Message
+		if row.tier != "" {
+			p.Tier = row.tier
+		}
+		d.problems = append(d.problems, p)
+	}
+	return append(limits, l)
+}
+
+func (d *decoder) tier(c *content) tiers.Tier {
+	var t tiers.Tier
+	if c.Rank != "" {
+		rank, err := catalogtext.ParseInt(c.Rank, math.MinInt32, math.MaxInt32)
+		t.Rank = int(rank)
+		d.check("rank", err)
+	}
+	if c.Unlimited != "" {
+		var err error
+		t.Unlimited, err = catalogtext.ParseBool(c.Unlimited)
+		d.check("unlimited", err)
+	}
+	for i := range c.Limits {
+		t.Limits = d.appendLimit(t.Limits, &c.Limits[i])
+	}
+	return t
+}
+
+func (d *decoder) policy(c *content) tiers.Policy {
+	p := tiers.Policy{Skip: splitNames(c.Skip)}
+	byTier := map[string]tiers.PolicyTier{}
+	for _, name := range splitNames(c.UnlimitedTiers) {
+		byTier[name] = tiers.PolicyTier{Unlimited: true}
+	}
+	for i := range c.Limits {
+		row := &c.Limits[i]
+		if row.tier == "" {
+			p.Limits = d.appendLimit(p.Limits, row)
+			continue
+		}
+		t := byTier[row.tier]
+		t.Limits = d.appendLimit(t.Limits, row)
+		byTier[row.tier] = t
+	}
+	if len(byTier) > 0 {
+		p.Tiers = byTier
+	}
+	return p
+}
+
+func (d *decoder) time(field, micros string, required bool) time.Time {
+	if micros == "" && !required {
+		return time.Time{}
+	}
+	n := nullNumber(micros)
+	switch {
+	case !n.Valid:
+		d.check(field, fmt.Errorf("%s is not a time; write microseconds since 1970, or NULL", catalogtext.Quote(micros)))
+		return time.Time{}
+	case field == "expires" && 1e9 <= n.Int64 && n.Int64 < 1e13:
+		// Otherwise a deal typed in seconds would silently have ended in 1970.
+		d.check(field, fmt.Errorf("%d is in 1970, so it looks like seconds or milliseconds; write microseconds", n.Int64))
+	}
+	return time.UnixMicro(n.Int64).UTC()
+}

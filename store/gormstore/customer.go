@@ -1,0 +1,108 @@
+package gormstore
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// Subjects and accounts are stored as they are, so that people can read and
+// match them. Only those that a text column cannot hold are escaped, and those
+// that would be mistaken for an escaped one.
+const escapePrefix = "base64:"
+
+func needsEscape(id string) bool {
+	return !utf8.ValidString(id) || strings.Contains(id, "\x00") || unescape(id) != id
+}
+
+func escape(id string) string {
+	if needsEscape(id) {
+		return escapePrefix + base64.StdEncoding.EncodeToString([]byte(id))
+	}
+	return id
+}
+
+func unescape(stored string) string {
+	encoded, ok := strings.CutPrefix(stored, escapePrefix)
+	if !ok {
+		return stored
+	}
+	id, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil || base64.StdEncoding.EncodeToString(id) != encoded || !needsEscape(string(id)) {
+		return stored
+	}
+	return string(id)
+}
+
+// An idCell reads a subject or an account.
+type idCell string
+
+func (c *idCell) Scan(src any) error {
+	err := (*cell)(c).Scan(src)
+	*c = idCell(unescape(string(*c)))
+	return err
+}
+
+func identity(s *string) *idCell { return (*idCell)(s) }
+
+func customerIs(c tiers.Customer) condition {
+	return condition{"subject = ? AND account = ?", values{escape(c.Subject), escape(c.Account)}}
+}
+
+// customerFilter matches everyone for the zero Customer.
+func customerFilter(c tiers.Customer) condition {
+	if c == (tiers.Customer{}) {
+		return always
+	}
+	return customerIs(c)
+}
+
+// customersIn returns conditions that match each of the customers once.
+func customersIn(customers []tiers.Customer) []condition {
+	var subjects, accounts []string
+	var conditions []condition
+	seen := make(map[tiers.Customer]bool, len(customers))
+	for _, c := range customers {
+		switch {
+		case seen[c]:
+		case c.Account == "":
+			subjects = append(subjects, escape(c.Subject))
+		case c.Subject == "":
+			accounts = append(accounts, escape(c.Account))
+		default: // a faulty row, which must be found to be deleted
+			conditions = append(conditions, customerIs(c))
+		}
+		seen[c] = true
+	}
+	return slices.Concat(conditions, in("account = '' AND subject", subjects), in("subject = '' AND account", accounts))
+}
+
+// checkCustomer applies the catalog's rules for naming a customer.
+func checkCustomer(c tiers.Customer) error {
+	const longest = 1024
+	problem := tiers.Problem{Field: "subject"}
+	if c.Account != "" {
+		problem.Field = "account"
+	}
+	switch size := len(c.Subject) + len(c.Account); {
+	case (c.Subject == "") == (c.Account == ""):
+		problem.Message = "the customer has both a subject and an account, or neither; give one"
+	case size > longest:
+		problem.Message = fmt.Sprintf("it is %d bytes long; use at most %d", size, longest)
+	default:
+		return nil
+	}
+	return tiers.Problems{problem}
+}
+
+func describeCustomer(c tiers.Customer) string {
+	if c.Subject == "" && c.Account != "" {
+		return "account " + catalogtext.Quote(c.Account)
+	}
+	return "subject " + catalogtext.Quote(c.Subject)
+}

@@ -1,0 +1,215 @@
+package gormstore
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// A Kind is a kind of thing that can change.
+type Kind string
+
+// The kinds.
+const (
+	KindDefaultTier Kind = "default_tier"
+	KindTier        Kind = "tier"
+	KindPolicy      Kind = "policy"
+	KindOverride    Kind = "override"
+	// KindUsage occurs only in the history, for [Store.ResetUsage].
+	KindUsage Kind = "usage"
+)
+
+// A Key names one item. Fields that its Kind has no use for are ignored.
+type Key struct {
+	Kind Kind
+	// Name is a tier's or a policy's.
+	Name string
+	// Customer is whose override or usage it is.
+	Customer tiers.Customer
+	// Temporary picks the override that expires.
+	Temporary bool
+}
+
+// String names the item for people: `tier "gold"`.
+func (k Key) String() string {
+	switch {
+	case k.Kind == KindDefaultTier:
+		return "the default tier"
+	case k.Kind == KindOverride && k.Temporary:
+		return "temporary override for " + describeCustomer(k.Customer)
+	case k.Kind == KindOverride:
+		return "override for " + describeCustomer(k.Customer)
+	case k.Kind == KindUsage:
+		return "usage of " + describeCustomer(k.Customer)
+	}
+	return string(k.Kind) + " " + catalogtext.Quote(k.Name)
+}
+
+func (k Key) normal() (Key, error) {
+	switch k.Kind {
+	case KindDefaultTier:
+		return Key{Kind: k.Kind}, nil
+	case KindTier, KindPolicy:
+		return Key{Kind: k.Kind, Name: catalogtext.Name(k.Name)}, nil
+	case KindOverride:
+		return overrideKey(k.Customer, k.Temporary), nil
+	}
+	return k, fmt.Errorf("the kind %q was %w; use KindDefaultTier, KindTier, KindPolicy or KindOverride", k.Kind, ErrNotFound)
+}
+
+// An Item is the default tier, a tier, a policy or an override.
+type Item struct {
+	Key Key
+	// Version is derived from the content, so any edit changes it, even one
+	// made in plain SQL. It is empty for an item that is not stored yet.
+	Version string
+
+	// Only the field that Key.Kind names is used.
+	DefaultTier string
+	Tier        tiers.Tier
+	Policy      tiers.Policy
+	Override    tiers.Override
+
+	// Invalid says what is wrong with rows that were edited in plain SQL. The
+	// item then holds what could be read. [Store.Put] ignores it.
+	Invalid error
+}
+
+func (item Item) putIn(c *tiers.Catalog) {
+	switch item.Key.Kind {
+	case KindDefaultTier:
+		c.DefaultTier = item.DefaultTier
+	case KindTier:
+		if c.Tiers == nil {
+			c.Tiers = map[string]tiers.Tier{}
+		}
+		c.Tiers[item.Key.Name] = item.Tier
+	case KindPolicy:
+		if c.Policies == nil {
+			c.Policies = map[string]tiers.Policy{}
+		}
+		c.Policies[item.Key.Name] = item.Policy
+	}
+}
+
+// check finds the item's own problems, before encoding can hide any.
+func (item Item) check(plans *tiers.Catalog) tiers.Problems {
+	if item.Key.Kind == KindPolicy && item.Key.Name == "" { // problemsIn could not tell it from a tier
+		return tiers.Problems{{Field: "name", Message: catalogtext.CheckName("").Error()}}
+	}
+	if item.Key.Kind != KindOverride {
+		item.putIn(plans)
+		return problemsIn(item.Key, problemsOf(plans.Validate()))
+	}
+	problems := problemsOf(plans.ValidateOverride(item.Override))
+	if item.Key.Temporary == item.Override.Expires.IsZero() {
+		p := item.Key.place()
+		p.Field, p.Message = "expires", "a temporary override needs one and a lasting one has none; set both Temporary and Expires, or neither"
+		problems = append(problems, p)
+	}
+	return problems
+}
+
+// Get returns one item with its version, or [ErrNotFound].
+func (s *Store) Get(ctx context.Context, key Key) (Item, error) {
+	var item Item
+	key, err := key.normal()
+	if err == nil {
+		err = s.db.read(ctx, func(t *tx) (err error) {
+			item, err = t.get(key)
+			return err
+		})
+	}
+	return item, wrap("reading "+key.String(), err)
+}
+
+func (t *tx) get(key Key) (Item, error) {
+	stored, err := t.readPlans(false)
+	if err != nil {
+		return Item{}, err
+	}
+	plans, problems := stored.catalog()
+	if key.Kind == KindOverride {
+		found, err := t.findOverrides([]Key{key}, false)
+		if err != nil {
+			return Item{}, err
+		}
+		if row, ok := found[key]; ok {
+			return row.item(plans), nil
+		}
+	}
+	c := stored.items[key]
+	if c == nil {
+		return Item{}, ErrNotFound
+	}
+	item, _ := decode(key, c)
+	item.Version = canonical(key, c).version()
+	item.Invalid = new(invalidRows).addPlans(problemsIn(key, problems)).orNil()
+	return item, nil
+}
+
+func (row overrideRow) item(plans *tiers.Catalog) Item {
+	item, problems := checkOverride(plans, row.key, row.content)
+	item.Version = canonical(row.key, row.content).version()
+	item.Invalid = new(invalidRows).addOverride(row.id, problems).orNil()
+	return item
+}
+
+// Put stores one item and returns its new version. item.Version must be the
+// one that was read, or empty to create the item; otherwise nothing changes
+// and the error is [ErrConflict]. An override's customer is its key's.
+func (s *Store) Put(ctx context.Context, item Item) (version string, err error) {
+	if item.Key, err = item.Key.normal(); err != nil {
+		return "", wrap("saving an item", err)
+	}
+	item.Override.Customer = item.Key.Customer
+	var saved change
+	err = s.edit(ctx, func(e *editor) (err error) {
+		saved, err = e.replace(item.Key, func(current *content, plans *tiers.Catalog) (*content, error) {
+			if err := checkVersion(current, item.Version); err != nil {
+				return nil, err
+			}
+			if problems := item.check(plans); len(problems) > 0 {
+				return nil, problems
+			}
+			return encode(item), nil
+		})
+		return err
+	})
+	if err != nil {
+		return "", wrap("saving "+item.Key.String(), err)
+	}
+	return saved.after.version(), nil
+}
+
+// Delete removes one item, if version is still its version. Its errors include
+// [ErrNotFound], [ErrConflict] and [ErrInUse].
+func (s *Store) Delete(ctx context.Context, key Key, version string) error {
+	key, err := key.normal()
+	if err != nil {
+		return wrap("deleting an item", err)
+	}
+	return wrap("deleting "+key.String(), s.edit(ctx, func(e *editor) error {
+		_, err := e.replace(key, func(current *content, _ *tiers.Catalog) (*content, error) {
+			if current == nil {
+				return nil, ErrNotFound
+			}
+			return nil, checkVersion(current, version)
+		})
+		return err
+	}))
+}
+
+func checkVersion(current *content, version string) error {
+	switch {
+	case current.version() == version:
+		return nil
+	case current == nil:
+		return fmt.Errorf("%w: it was deleted after it was read; create it again, with no version", ErrConflict)
+	case version == "":
+		return fmt.Errorf("%w: it already exists; read it, and give its version", ErrConflict)
+	}
+	return fmt.Errorf("%w: it changed after it was read; read it again and repeat the edit", ErrConflict)
+}

@@ -1,0 +1,137 @@
+package gormstore
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/limiter"
+)
+
+type columnType int
+
+const (
+	textColumn columnType = iota
+	numberColumn
+	flagColumn
+)
+
+// limitFields pairs the file's keys with columns. Where the two differ, the
+// key is a reserved word in some dialect.
+var limitFields = [...]struct {
+	key, column string
+	holds       columnType
+}{
+	{"name", "name", textColumn},
+	{"algorithm", "algorithm", textColumn},
+	{"limit", "amount", numberColumn},
+	{"refill", "refill", numberColumn},
+	{"window", "window_size", textColumn},
+	{"segments", "segments", numberColumn},
+	{"period", "period", textColumn},
+	{"timezone", "timezone", textColumn},
+	{"by", "count_by", textColumn},
+	{"unit", "unit", textColumn},
+	{"refund", "refund", textColumn},
+	{"shadow", "shadow", flagColumn},
+	{"queue.size", "queue_size", numberColumn},
+	{"queue.order", "queue_order", textColumn},
+	{"queue.max_wait", "queue_max_wait", textColumn},
+}
+
+var limitColumns = func() string {
+	var columns []string
+	for _, f := range limitFields {
+		columns = append(columns, f.column)
+	}
+	return strings.Join(columns, ", ")
+}()
+
+// A limitRow is a row of ratelimit_limits or ratelimit_override_limits.
+type limitRow struct {
+	// tier is set only for what a policy allows one tier.
+	tier   string
+	fields [len(limitFields)]string
+}
+
+func limitRows(tier string, limits []limiter.Limit) []limitRow {
+	var rows []limitRow
+	for _, l := range limits {
+		rows = append(rows, rowOf(tier, catalogtext.LimitFields(l)))
+	}
+	return rows
+}
+
+func rowOf(tier string, keyed map[string]string) limitRow {
+	row := limitRow{tier: tier}
+	for i, f := range limitFields {
+		row.fields[i] = keyed[f.key]
+	}
+	return row
+}
+
+func (r *limitRow) name() string { return catalogtext.Name(r.fields[0]) }
+
+func (r *limitRow) keyed() map[string]string {
+	keyed := map[string]string{}
+	for i, f := range limitFields {
+		if r.fields[i] != "" {
+			keyed[f.key] = r.fields[i]
+		}
+	}
+	return keyed
+}
+
+// dest returns where to scan limitColumns.
+func (r *limitRow) dest() values {
+	dest := make(values, len(r.fields))
+	for i := range r.fields {
+		dest[i] = text(&r.fields[i])
+	}
+	return dest
+}
+
+// values returns the owner's columns, then sort_order and limitColumns.
+func (r *limitRow) values(index int, owner ...any) values {
+	row := append(append(make(values, 0, len(owner)+1+len(r.fields)), owner...), index+1)
+	for i, f := range limitFields {
+		switch f.holds {
+		case textColumn:
+			row = append(row, nullText(r.fields[i]))
+		case numberColumn:
+			row = append(row, nullNumber(r.fields[i]))
+		case flagColumn:
+			row = append(row, r.fields[i] != "")
+		}
+	}
+	return row
+}
+
+func (r *limitRow) String() string {
+	var pairs []string
+	for i, f := range limitFields {
+		switch value := r.fields[i]; {
+		case value == "":
+		case f.key == "refund":
+			pairs = append(pairs, "refund: ["+strings.Join(splitNames(value), ", ")+"]")
+		default:
+			pairs = append(pairs, f.key+": "+value)
+		}
+	}
+	return "{" + strings.Join(pairs, ", ") + "}"
+}
+
+func (r *limitRow) MarshalJSON() ([]byte, error) {
+	keyed := r.keyed()
+	if r.tier != "" {
+		keyed["tier"] = r.tier
+	}
+	return json.Marshal(keyed)
+}
+
+func (r *limitRow) UnmarshalJSON(data []byte) error {
+	var keyed map[string]string
+	err := json.Unmarshal(data, &keyed)
+	*r = rowOf(keyed["tier"], keyed)
+	return err
+}

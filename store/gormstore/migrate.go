@@ -1,0 +1,117 @@
+package gormstore
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/ratelimit/ratelimit/migrations"
+)
+
+// codeVersion is the number of migrations that this code knows, and needs.
+const codeVersion = 1
+
+func (d *database) prepareSchema(ctx context.Context, migrate bool) error {
+	// Looking first spares an up-to-date database any lock or DDL privilege.
+	var version int64
+	err := d.read(ctx, func(t *tx) (err error) {
+		version, err = t.schemaVersion()
+		return err
+	})
+	switch {
+	case err != nil || version >= codeVersion:
+		return err
+	case !migrate:
+		return fmt.Errorf("the schema is at version %d and this code needs %d; run `ratelimit migrate`, "+
+			"apply the files in migrations/%s, or leave out WithoutMigrations", version, codeVersion, d.dialect)
+	case d.dialect == mysql:
+		return d.migrateMySQL(ctx)
+	}
+	return retry(ctx, func() error {
+		return d.attempt(ctx, true, func(t *tx) error {
+			if d.dialect == postgres {
+				const key = "8241996772024085865" // "ratelimi" in ASCII, to meet no one else's
+				if err := t.exec("SELECT pg_advisory_xact_lock(" + key + ")"); err != nil {
+					return err
+				}
+			}
+			return t.migrate()
+		})
+	})
+}
+
+// migrateMySQL holds a session's lock, since DDL commits any transaction. A
+// migration that was cut short is simply run again.
+func (d *database) migrateMySQL(ctx context.Context) error {
+	conn, err := d.pool.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	const name = "LEFT(CONCAT('ratelimit:', COALESCE(DATABASE(), '')), 64)"
+	defer tidy(ctx, conn, "DO RELEASE_LOCK("+name+")")
+	t := &tx{ctx: ctx, conn: conn, dialect: mysql}
+	for granted := int64(0); granted != 1; {
+		if granted, err = t.number("SELECT GET_LOCK(" + name + ", 10)"); err != nil {
+			return err
+		}
+	}
+	if err := t.migrate(); err != nil {
+		return err
+	}
+	return t.exec("COMMIT") // in case the session has autocommit off
+}
+
+func (t *tx) migrate() error {
+	version, err := t.schemaVersion()
+	if err != nil {
+		return err
+	}
+	files, err := fs.Glob(migrations.FS(), string(t.dialect)+"/*.sql")
+	if err != nil {
+		return err
+	}
+	for _, file := range files[min(int(version), len(files)):] {
+		script, err := fs.ReadFile(migrations.FS(), file)
+		if err != nil {
+			return err
+		}
+		// A checkout on Windows may have changed the line ends.
+		for statement := range strings.SplitSeq(strings.ReplaceAll(string(script), "\r\n", "\n"), ";\n") {
+			if strings.TrimSpace(statement) == "" {
+				continue
+			}
+			if err := t.exec(statement); err != nil {
+				return fmt.Errorf("running migrations/%s (if this user may not create tables, have one who may run `ratelimit migrate`): %w", file, err)
+			}
+		}
+	}
+	return nil
+}
+
+// schemaVersion is zero for a database without the tables.
+func (t *tx) schemaVersion() (int64, error) {
+	tables, err := t.number(map[dialect]string{
+		postgres: "SELECT COUNT(*) FROM pg_class WHERE relname = 'ratelimit_schema' AND pg_table_is_visible(oid)",
+		mysql:    "SELECT COUNT(*) FROM information_schema.tables WHERE table_name = 'ratelimit_schema' AND table_schema = DATABASE()",
+		sqlite:   "SELECT COUNT(*) FROM sqlite_master WHERE name = 'ratelimit_schema'",
+	}[t.dialect])
+	if err != nil || tables == 0 {
+		return 0, err
+	}
+	return t.checkSchema()
+}
+
+// checkSchema refuses tables that have outgrown this code, which can happen
+// while it runs.
+func (t *tx) checkSchema() (version int64, err error) {
+	var newest, oldestCode sql.NullInt64
+	err = t.each("SELECT MAX(version), MAX(oldest_code) FROM ratelimit_schema", nil, values{&newest, &oldestCode}, nil)
+	if err == nil && oldestCode.Int64 > codeVersion {
+		err = fmt.Errorf("the schema is at version %d and needs code that knows version %d, but this code knows %d; upgrade the ratelimit module",
+			newest.Int64, oldestCode.Int64, codeVersion)
+	}
+	return newest.Int64, err
+}

@@ -1,0 +1,152 @@
+package gormstore
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/limiter"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// A Patch names the fields of an override to change. A nil field is left as it
+// is, and a pointer to the zero value clears it:
+//
+//	gormstore.Patch{Tier: new("gold")}
+type Patch struct {
+	Tier   *string
+	Anchor *time.Time
+	Note   *string
+	// Limits replace the override's limits of the same name, and add the others.
+	Limits []limiter.Limit
+	// RemoveLimits names limits to take out, before Limits are laid on. Names
+	// that the override lacks are ignored.
+	RemoveLimits []string
+}
+
+func (p Patch) applyTo(c *content) {
+	if p.Tier != nil {
+		c.Tier = catalogtext.Name(*p.Tier)
+	}
+	if p.Anchor != nil {
+		c.Anchor = encodeTime(*p.Anchor)
+	}
+	if p.Note != nil {
+		c.Note = *p.Note
+	}
+	c.Limits = slices.Clone(c.Limits)
+	for _, name := range p.RemoveLimits {
+		c.Limits = slices.DeleteFunc(c.Limits, func(row limitRow) bool { return row.name() == catalogtext.Name(name) })
+	}
+	for _, top := range limitRows("", p.Limits) {
+		if i := slices.IndexFunc(c.Limits, func(row limitRow) bool { return row.name() == top.name() }); i >= 0 {
+			c.Limits[i] = top
+		} else {
+			c.Limits = append(c.Limits, top)
+		}
+	}
+}
+
+// SetOverride changes the fields that the patch names in the customer's lasting
+// override, creating it if need be, and deleting it if nothing is left in it.
+// Concurrent calls all take effect, and repeating one changes nothing, so a
+// billing webhook can call it.
+func (s *Store) SetOverride(ctx context.Context, customer tiers.Customer, patch Patch) error {
+	return s.patchOverride(ctx, overrideKey(customer, false), time.Time{}, patch)
+}
+
+// SetTemporaryOverride is [Store.SetOverride] for the override that expires,
+// and also sets when it does. Nothing is kept from one that has expired.
+func (s *Store) SetTemporaryOverride(ctx context.Context, customer tiers.Customer, expires time.Time, patch Patch) error {
+	key := overrideKey(customer, true)
+	if expires.IsZero() {
+		p := key.place()
+		p.Field, p.Message = "expires", "it is missing; give a time, or use SetOverride for an override that lasts"
+		return wrap("setting the "+key.String(), tiers.Problems{p})
+	}
+	return s.patchOverride(ctx, key, expires, patch)
+}
+
+func (s *Store) patchOverride(ctx context.Context, key Key, expires time.Time, patch Patch) error {
+	if err := checkCustomer(key.Customer); err != nil {
+		return wrap("setting an override", err)
+	}
+	return wrap("setting the "+key.String(), s.edit(ctx, func(e *editor) error {
+		_, err := e.replace(key, func(current *content, _ *tiers.Catalog) (*content, error) {
+			var c content
+			if current != nil && (!key.Temporary || nullNumber(current.Expires).Int64 > e.now.UnixMicro()) {
+				c = *current
+			}
+			c.Expires = encodeTime(expires)
+			patch.applyTo(&c)
+			if c.Tier == "" && c.Anchor == "" && c.Note == "" && len(c.Limits) == 0 {
+				return nil, nil
+			}
+			return &c, nil
+		})
+		return err
+	}))
+}
+
+// DeleteOverride removes the customer's lasting override, if there is one.
+func (s *Store) DeleteOverride(ctx context.Context, customer tiers.Customer) error {
+	return s.deleteOverride(ctx, overrideKey(customer, false))
+}
+
+// DeleteTemporaryOverride removes the customer's override that expires, if
+// there is one.
+func (s *Store) DeleteTemporaryOverride(ctx context.Context, customer tiers.Customer) error {
+	return s.deleteOverride(ctx, overrideKey(customer, true))
+}
+
+func (s *Store) deleteOverride(ctx context.Context, key Key) error {
+	if err := checkCustomer(key.Customer); err != nil {
+		return wrap("deleting an override", err)
+	}
+	return wrap("deleting the "+key.String(), s.edit(ctx, func(e *editor) error {
+		_, err := e.replace(key, func(*content, *tiers.Catalog) (*content, error) { return nil, nil })
+		return err
+	}))
+}
+
+// An OverrideQuery picks overrides. Its zero fields match everything.
+type OverrideQuery struct {
+	Customer tiers.Customer
+	Page     Page
+}
+
+// Overrides lists the overrides of accounts and then of subjects, in order,
+// each customer's lasting one first. Those that have expired are included.
+func (s *Store) Overrides(ctx context.Context, q OverrideQuery) (items []Item, next string, err error) {
+	after, err := q.Page.key(2, 1)
+	if err != nil {
+		return nil, "", wrap("listing overrides", err)
+	}
+	var rows []overrideRow
+	var stored planRows
+	err = s.db.read(ctx, func(t *tx) (err error) {
+		if stored, err = t.readPlans(false); err != nil {
+			return err
+		}
+		where := customerFilter(q.Customer)
+		if after != nil {
+			where = t.beyond(where, ">", []string{"subject", "account", "is_temporary"}, after)
+		}
+		if rows, err = t.selectOverrides(where, " ORDER BY subject, account, is_temporary"+q.Page.limit()); err != nil {
+			return err
+		}
+		return t.attachLimits(rows, in("override_id", idsOf(rows)), false)
+	})
+	if err != nil {
+		return nil, "", wrap("listing overrides", err)
+	}
+	rows, next = cut(q.Page, rows, func(row overrideRow) []string {
+		return []string{escape(row.key.Customer.Subject), escape(row.key.Customer.Account), digits(row.key.slot())}
+	})
+	plans, _ := stored.catalog()
+	for _, row := range rows {
+		items = append(items, row.item(plans))
+	}
+	return items, next, nil
+}

@@ -1,0 +1,182 @@
+package gormstore
+
+import (
+	"fmt"
+
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// An overrideRow is a row of ratelimit_overrides, with its limits.
+type overrideRow struct {
+	id      int64
+	key     Key
+	content *content
+}
+
+func overrideKey(customer tiers.Customer, temporary bool) Key {
+	return Key{Kind: KindOverride, Customer: customer, Temporary: temporary}
+}
+
+// slot is the column is_temporary.
+func (k Key) slot() int64 {
+	if k.Temporary {
+		return 1
+	}
+	return 0
+}
+
+// checkOverride reads an override's rows, and finds every problem with them.
+func checkOverride(plans *tiers.Catalog, key Key, c *content) (Item, tiers.Problems) {
+	item, problems := decode(key, c)
+	problems = withValidation(problems, plans.ValidateOverride(item.Override))
+	return item, problems
+}
+
+// selectOverrides leaves the limits out. The tail is what follows WHERE.
+func (t *tx) selectOverrides(where condition, tail string) ([]overrideRow, error) {
+	var rows []overrideRow
+	var id, slot int64
+	var who tiers.Customer
+	var c content
+	err := t.each("SELECT id, subject, account, is_temporary, tier, anchor_us, expires_us, note FROM ratelimit_overrides WHERE "+where.sql+tail,
+		where.args,
+		values{&id, identity(&who.Subject), identity(&who.Account), &slot, text(&c.Tier), text(&c.Anchor), text(&c.Expires), text(&c.Note)},
+		func() { rows = append(rows, overrideRow{id, overrideKey(who, slot == 1), new(c)}) })
+	return rows, err
+}
+
+// attachLimits gives the rows those of their limits that the conditions match.
+func (t *tx) attachLimits(rows []overrideRow, conditions []condition, lock bool) error {
+	byID := make(map[int64]*content, len(rows))
+	for _, row := range rows {
+		byID[row.id] = row.content
+	}
+	var id int64
+	var limit limitRow
+	for _, where := range conditions {
+		query := "SELECT override_id, " + limitColumns + " FROM ratelimit_override_limits WHERE " + where.sql +
+			" ORDER BY override_id, sort_order, name" + t.locking(lock)
+		err := t.each(query, where.args, append(values{&id}, limit.dest()...), func() {
+			if c := byID[id]; c != nil {
+				c.Limits = append(c.Limits, limit)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func idsOf(rows []overrideRow) []int64 {
+	ids := make([]int64, len(rows))
+	for i, row := range rows {
+		ids[i] = row.id
+	}
+	return ids
+}
+
+// findOverrides returns both overrides of each key's customer, where they
+// exist. The lock is as in readPlans.
+func (t *tx) findOverrides(keys []Key, lock bool) (map[Key]overrideRow, error) {
+	rows, err := t.selectCustomers(keys, lock)
+	if err != nil {
+		return nil, err
+	}
+	found := make(map[Key]overrideRow, len(rows))
+	for _, row := range rows {
+		found[row.key] = row
+	}
+	return found, t.attachLimits(rows, in("override_id", idsOf(rows)), lock)
+}
+
+func (t *tx) selectCustomers(keys []Key, lock bool) ([]overrideRow, error) {
+	customers := make([]tiers.Customer, len(keys))
+	for i, key := range keys {
+		customers[i] = key.Customer
+	}
+	var rows []overrideRow
+	for _, where := range customersIn(customers) {
+		batch, err := t.selectOverrides(where, t.locking(lock))
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, batch...)
+	}
+	return rows, nil
+}
+
+// eachOverride visits them all in the order of their ids, holding few at a time.
+func (t *tx) eachOverride(visit func(overrideRow)) error {
+	const page = 4096
+	for where := always; ; {
+		rows, err := t.selectOverrides(where, fmt.Sprintf(" ORDER BY id LIMIT %d", page))
+		if err != nil || len(rows) == 0 {
+			return err
+		}
+		first, last := rows[0].id, rows[len(rows)-1].id
+		if err := t.attachLimits(rows, []condition{{"override_id BETWEEN ? AND ?", values{first, last}}}, false); err != nil {
+			return err
+		}
+		for _, row := range rows {
+			visit(row)
+		}
+		if len(rows) < page {
+			return nil
+		}
+		where = condition{"id > ?", values{last}}
+	}
+}
+
+// writeOverrides replaces the stored rows of the changed overrides.
+func (t *tx) writeOverrides(stored map[Key]overrideRow, changes []change) error {
+	var doomed []int64
+	var rows []values
+	var withLimits []Key
+	limitsOf := map[Key][]limitRow{}
+	for _, ch := range changes {
+		if row, ok := stored[ch.key]; ok {
+			doomed = append(doomed, row.id)
+		}
+		c := ch.after
+		if c == nil {
+			continue
+		}
+		rows = append(rows, values{escape(ch.key.Customer.Subject), escape(ch.key.Customer.Account),
+			c.Tier, nullNumber(c.Anchor), nullNumber(c.Expires), c.Note})
+		if len(c.Limits) > 0 {
+			withLimits, limitsOf[ch.key] = append(withLimits, ch.key), c.Limits
+		}
+	}
+	// The cascade will not do: SQLite ignores foreign keys unless asked.
+	if err := t.deleteIn("ratelimit_override_limits", "override_id", doomed); err != nil {
+		return err
+	}
+	if err := t.deleteIn("ratelimit_overrides", "id", doomed); err != nil {
+		return err
+	}
+	if err := t.insert("ratelimit_overrides", "subject, account, tier, anchor_us, expires_us, note", rows, ""); err != nil {
+		return err
+	}
+
+	inserted, err := t.selectCustomers(withLimits, false)
+	if err != nil {
+		return err
+	}
+	var limits []values
+	for _, row := range inserted {
+		for i, limit := range limitsOf[row.key] {
+			limits = append(limits, limit.values(i, row.id))
+		}
+	}
+	return t.insert("ratelimit_override_limits", "override_id, sort_order, "+limitColumns, limits, "")
+}
+
+func (t *tx) deleteIn(table, column string, ids []int64) error {
+	for _, where := range in(column, ids) {
+		if err := t.exec("DELETE FROM "+table+" WHERE "+where.sql, where.args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}

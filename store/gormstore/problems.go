@@ -1,0 +1,137 @@
+package gormstore
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// problemsOf takes the result of a Validate method.
+func problemsOf(err error) tiers.Problems {
+	problems, _ := errors.AsType[tiers.Problems](err)
+	return problems
+}
+
+// withValidation adds what validating decoded rows found, except for the
+// faults in a limit's fields, which decoding has reported already.
+func withValidation(decoding tiers.Problems, validation error) tiers.Problems {
+	return append(decoding, slices.DeleteFunc(problemsOf(validation), func(p tiers.Problem) bool {
+		return p.LimitNumber > 0 && p.Field != "name"
+	})...)
+}
+
+// place returns an empty problem with the item.
+func (k Key) place() tiers.Problem {
+	switch k.Kind {
+	case KindTier:
+		return tiers.Problem{Tier: k.Name}
+	case KindPolicy:
+		return tiers.Problem{Policy: k.Name}
+	}
+	return tiers.Problem{Customer: k.Customer, Temporary: k.Temporary}
+}
+
+// ownerOf returns the item that a problem with tiers and policies lies in.
+func ownerOf(p tiers.Problem) Key {
+	switch {
+	case p.Field == "default_tier":
+		return Key{Kind: KindDefaultTier}
+	case p.Policy != "":
+		return Key{Kind: KindPolicy, Name: p.Policy}
+	}
+	return Key{Kind: KindTier, Name: p.Tier}
+}
+
+func problemsIn(key Key, problems tiers.Problems) tiers.Problems {
+	return slices.DeleteFunc(problems, func(p tiers.Problem) bool { return ownerOf(p) != key })
+}
+
+// invalidRows reports problems in stored rows by table, row and column.
+type invalidRows struct {
+	problems tiers.Problems
+	lines    []string
+}
+
+func (e *invalidRows) Unwrap() error { return e.problems }
+
+func (e *invalidRows) Error() string {
+	if len(e.lines) == 1 {
+		return e.lines[0]
+	}
+	return fmt.Sprintf("the stored catalog has %d problems:\n  %s", len(e.lines), strings.Join(e.lines, "\n  "))
+}
+
+func (e *invalidRows) orNil() error {
+	if len(e.problems) == 0 {
+		return nil
+	}
+	return e
+}
+
+func (e *invalidRows) add(p tiers.Problem, row, column string) {
+	if column != "" {
+		row += ", column " + column
+	}
+	e.problems, e.lines = append(e.problems, p), append(e.lines, row+": "+p.Message)
+}
+
+func (e *invalidRows) addPlans(problems tiers.Problems) *invalidRows {
+	tierAndPolicy := func(p tiers.Problem) string {
+		return "tier = " + catalogtext.Quote(p.Tier) + ", policy = " + catalogtext.Quote(p.Policy)
+	}
+	for _, p := range problems {
+		policy := "ratelimit_policies (name = " + catalogtext.Quote(p.Policy) + ")"
+		switch {
+		case p.Field == "default_tier":
+			e.add(p, "ratelimit_settings", p.Field)
+		case p.LimitNumber > 0:
+			e.add(p, "ratelimit_limits ("+tierAndPolicy(p)+", name = "+catalogtext.Quote(p.Limit)+")", columnOf(p.Field))
+		case p.Field == "limits":
+			e.add(p, "ratelimit_limits ("+tierAndPolicy(p)+")", "")
+		case p.Policy != "" && p.Tier != "":
+			e.add(p, "ratelimit_limits ("+tierAndPolicy(p)+") or "+policy, "unlimited_tiers")
+		case p.Policy != "":
+			e.add(p, policy, columnOf(p.Field))
+		default:
+			e.add(p, "ratelimit_tiers (name = "+catalogtext.Quote(p.Tier)+")", columnOf(p.Field))
+		}
+	}
+	return e
+}
+
+func (e *invalidRows) addOverride(id int64, problems tiers.Problems) *invalidRows {
+	for _, p := range problems {
+		whose := " for " + describeCustomer(p.Customer)
+		switch {
+		case p.LimitNumber > 0:
+			row := fmt.Sprintf("ratelimit_override_limits (override_id = %d, name = %s)", id, catalogtext.Quote(p.Limit))
+			e.add(p, row+whose, columnOf(p.Field))
+		case p.Field == "limits":
+			e.add(p, fmt.Sprintf("ratelimit_override_limits (override_id = %d)", id)+whose, "")
+		default:
+			e.add(p, fmt.Sprintf("ratelimit_overrides (id = %d)", id)+whose, columnOf(p.Field))
+		}
+	}
+	return e
+}
+
+func columnOf(field string) string {
+	switch field {
+	case "rank":
+		return "tier_rank"
+	case "skip":
+		return "skip_limits"
+	case "anchor", "expires":
+		return field + "_us"
+	}
+	for _, f := range limitFields {
+		if f.key == field {
+			return f.column
+		}
+	}
+	return field
+}

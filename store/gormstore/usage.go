@@ -1,0 +1,239 @@
+package gormstore
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/internal/feed"
+	"github.com/ratelimit/ratelimit/limiter"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// A Usage is one customer's recorded use of one quota in one period. It trails
+// the live counter by about a second.
+type Usage struct {
+	Customer tiers.Customer
+	// Limit is the name that headers show: "completions.tokens" in a policy.
+	Limit  string
+	Period limiter.Period
+	By     limiter.By
+	// The period runs from Start up to End.
+	Start, End time.Time
+	Used       int64
+	// Amount and Shadow are the limit's as of the last use in the period.
+	Amount int64
+	Shadow bool
+}
+
+// A usageRow is a row of ratelimit_usage.
+type usageRow struct {
+	id int64
+	feed.Meter
+	start, end, used, amount int64
+	shadow                   bool
+}
+
+const (
+	meterColumns = "subject, account, policy, name, period, count_by"
+	usageColumns = meterColumns + ", start_us, end_us, used, amount, shadow"
+)
+
+func meterDest(m *feed.Meter) values {
+	return values{identity(&m.Customer.Subject), identity(&m.Customer.Account), &m.Policy, &m.Name, &m.Period, &m.By}
+}
+
+func (t *tx) selectUsage(where condition, tail string) ([]usageRow, error) {
+	var rows []usageRow
+	var r usageRow
+	err := t.each("SELECT "+usageColumns+", id FROM ratelimit_usage WHERE "+where.sql+tail, where.args,
+		append(meterDest(&r.Meter), &r.start, &r.end, &r.used, &r.amount, &r.shadow, &r.id),
+		func() { rows = append(rows, r) })
+	return rows, err
+}
+
+func (r usageRow) limit() string {
+	if r.Policy == "" {
+		return r.Name
+	}
+	return r.Policy + "." + r.Name
+}
+
+func usages(rows []usageRow) []Usage {
+	var list []Usage
+	for _, r := range rows {
+		list = append(list, Usage{
+			Customer: r.Customer, Limit: r.limit(), Period: limiter.Period(r.Period), By: limiter.By(r.By),
+			Start: time.UnixMicro(r.start).UTC(), End: time.UnixMicro(r.end).UTC(),
+			Used: r.used, Amount: r.amount, Shadow: r.shadow,
+		})
+	}
+	return list
+}
+
+// A UsageQuery picks periods. Its zero fields match everything.
+type UsageQuery struct {
+	Customer tiers.Customer
+	// Limit is a name as in [Usage].
+	Limit string
+	// From and To pick the periods that end after From and start before To.
+	// With From set to the present, those are the running ones.
+	From, To time.Time
+	Page     Page
+}
+
+// Usage lists running and past periods, those that end last first.
+func (s *Store) Usage(ctx context.Context, q UsageQuery) (periods []Usage, next string, err error) {
+	after, err := q.Page.key(0, 2)
+	if err != nil {
+		return nil, "", wrap("reading usage", err)
+	}
+	filter := customerFilter(q.Customer)
+	if q.Limit != "" {
+		policy, name, dotted := strings.Cut(catalogtext.Name(q.Limit), ".")
+		if !dotted {
+			policy, name = "", policy
+		}
+		if catalogtext.CheckName(name) != nil || dotted && catalogtext.CheckName(policy) != nil {
+			return nil, "", nil // no row has such a name, and MySQL could not compare it
+		}
+		filter = filter.and("policy = ? AND name = ?", policy, name)
+	}
+	if !q.From.IsZero() {
+		filter = filter.and("end_us > ?", q.From.UnixMicro())
+	}
+	if !q.To.IsZero() {
+		filter = filter.and("start_us < ?", q.To.UnixMicro())
+	}
+	var rows []usageRow
+	err = s.db.read(ctx, func(t *tx) (err error) {
+		where := filter
+		if after != nil {
+			where = t.beyond(where, "<", []string{"end_us", "id"}, after)
+		}
+		rows, err = t.selectUsage(where, " ORDER BY end_us DESC, id DESC"+q.Page.limit())
+		return err
+	})
+	if err != nil {
+		return nil, "", wrap("reading usage", err)
+	}
+	rows, next = cut(q.Page, rows, func(r usageRow) []string { return []string{digits(r.end), digits(r.id)} })
+	return usages(rows), next, nil
+}
+
+// FullestQuotas returns the n running periods of enforced quotas that have used
+// the largest share of their amount, fullest first. n is as [Page.Size].
+func (s *Store) FullestQuotas(ctx context.Context, n int) ([]Usage, error) {
+	return s.fullest(ctx, "NOT shadow", n)
+}
+
+// SpentShadowQuotas is [Store.FullestQuotas] for the shadow quotas that are used
+// up: their customers would be refused if they were enforced.
+func (s *Store) SpentShadowQuotas(ctx context.Context, n int) ([]Usage, error) {
+	return s.fullest(ctx, "shadow AND used >= amount", n)
+}
+
+func (s *Store) fullest(ctx context.Context, filter string, n int) ([]Usage, error) {
+	where := condition{filter + " AND used > 0 AND end_us > ?", values{time.Now().UnixMicro()}}
+	const share = "used * 1e0 / CASE WHEN amount > 0 THEN amount ELSE 1 END"
+	var rows []usageRow
+	err := s.db.read(ctx, func(t *tx) (err error) {
+		rows, err = t.selectUsage(where, " ORDER BY "+share+" DESC, used DESC, id LIMIT "+digits(int64(Page{Size: n}.size())))
+		return err
+	})
+	return usages(rows), wrap("reading usage", err)
+}
+
+// ResetUsage zeroes the customer's running periods, and has every instance
+// clear the customer's counters. Usage that was charged before the reset and is
+// saved after it does not come back. Past periods are kept.
+func (s *Store) ResetUsage(ctx context.Context, customer tiers.Customer) error {
+	if err := checkCustomer(customer); err != nil {
+		return wrap("resetting usage", err)
+	}
+	key := Key{Kind: KindUsage, Customer: customer}
+	return wrap("resetting the "+key.String(), s.edit(ctx, func(e *editor) error {
+		generation, err := e.lock(generationSequence)
+		if err != nil {
+			return err
+		}
+		now := time.Now().UnixMicro() // the lock may have taken a while
+		running := customerIs(customer).and("end_us > ?", now)
+		rows, err := e.selectUsage(running, " ORDER BY policy, name, id")
+		if err != nil {
+			return err
+		}
+		c := change{key, &content{}, &content{}}
+		for _, r := range rows {
+			c.before.Used = append(c.before.Used, usedUnits{r.limit(), r.used})
+			c.after.Used = append(c.after.Used, usedUnits{r.limit(), 0})
+		}
+		if err := e.exec("UPDATE ratelimit_usage SET used = 0 WHERE "+running.sql, running.args...); err != nil {
+			return err
+		}
+		reset := values{generation + 1, escape(customer.Subject), escape(customer.Account), now}
+		if err := e.insert("ratelimit_resets", "generation, subject, account, reset_us", []values{reset}, ""); err != nil {
+			return err
+		}
+		if err := e.advance(generationSequence, generation+1); err != nil {
+			return err
+		}
+		return e.log(c)
+	}))
+}
+
+func (f storeFeed) Reset(ctx context.Context, customer tiers.Customer) error {
+	return f.store.ResetUsage(ctx, customer)
+}
+
+type resetRow struct {
+	feed.Reset
+	at int64
+}
+
+func (t *tx) selectResets(where condition) ([]resetRow, error) {
+	var rows []resetRow
+	var r resetRow
+	err := t.each("SELECT generation, subject, account, reset_us FROM ratelimit_resets WHERE "+where.sql+" ORDER BY generation", where.args,
+		values{&r.Generation, identity(&r.Customer.Subject), identity(&r.Customer.Account), &r.at},
+		func() { rows = append(rows, r) })
+	return rows, err
+}
+
+func (f storeFeed) Running(ctx context.Context, now int64, yield func(feed.Totals)) error {
+	const page = 4096
+	// An instance whose clock is ahead may have begun a meter's next period.
+	// Rows come in the order of their ends, so the first is the running one.
+	seen := map[feed.Meter]bool{}
+	for rows := []usageRow(nil); ; {
+		where, previous := condition{"end_us > ?", values{now}}, rows
+		var totals feed.Totals
+		err := f.store.db.read(ctx, func(t *tx) (err error) {
+			if totals.Generation, err = t.latest(generationSequence); err != nil {
+				return err
+			}
+			if len(previous) > 0 {
+				last := previous[len(previous)-1]
+				where = t.beyond(always, ">", []string{"end_us", "id"}, values{last.end, last.id})
+			}
+			rows, err = t.selectUsage(where, " ORDER BY end_us, id LIMIT "+digits(page))
+			return err
+		})
+		if err != nil {
+			return wrap("reading running periods", err)
+		}
+		for _, r := range rows {
+			if !seen[r.Meter] {
+				seen[r.Meter] = true
+				totals.Periods = append(totals.Periods, feed.Total{Meter: r.Meter, End: r.end, Used: r.used})
+			}
+		}
+		if len(totals.Periods) > 0 {
+			yield(totals)
+		}
+		if len(rows) < page {
+			return nil
+		}
+	}
+}
