@@ -277,7 +277,7 @@ func onEachCounter(t *testing.T, test func(*testing.T, timeline)) {
 		synctest.Test(t, func(t *testing.T) { test(t, timeline{advance: time.Sleep, now: time.Now}) })
 	})
 	t.Run("redis", func(t *testing.T) {
-		counter := redisstore.New(redisrig.Start(t).Client(), redisstore.WithTimeout(10*time.Second))
+		counter := redisstore.New(redisrig.Start(t).Client(), patient)
 		var now atomic.Int64
 		now.Store(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
 		redistime.Set(counter, now.Load)
