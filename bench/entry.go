@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// callers is the population of every row that names no other.
+const callers = 1000
+
+var errRefused = errors.New("a request within the limit was refused")
+
+// An entry is a limiter that decides by key.
+type entry struct {
+	// decide charges one request, and returns errRefused if it does not fit.
+	decide func(key string) error
+	// used is nil if the limiter cannot tell.
+	used func(key string) (int, error)
+}
+
+// An entrant makes entries that allow each key the given amount in a window.
+type entrant struct {
+	name string
+	make func(amount int) (entry, error)
+}
+
+func answer(allowed bool, err error) error {
+	if err == nil && !allowed {
+		return errRefused
+	}
+	return err
+}
+
+// subjects are cut from one string, so that walking through them misses no cache.
+func subjects(n int) []string {
+	var all strings.Builder
+	for i := range n {
+		fmt.Fprintf(&all, "user-%07d ", i)
+	}
+	return strings.Fields(all.String())
+}
+
+// regulars are the callers of a row in which meeting each once takes long.
+func (a *arena) regulars() []string {
+	if a.quick {
+		return subjects(callers / 10)
+	}
+	return subjects(callers)
+}
+
+// qualify shows that the entrant limits at all, and each key apart.
+func (e entrant) qualify(keys ...string) error {
+	const amount, tries = 5, 8
+	small, err := e.make(amount)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		admitted := 0
+		for range tries {
+			if err := small.decide(key); err == nil {
+				admitted++
+			} else if !errors.Is(err, errRefused) {
+				return fmt.Errorf("%s: %w", e.name, err)
+			}
+		}
+		if admitted != amount {
+			return fmt.Errorf("%s admitted %d of %d requests under a limit of %d", e.name, admitted, tries, amount)
+		}
+	}
+	return nil
+}
+
+func (e entrant) enter() (entry, error) {
+	if err := e.qualify("trial-a", "trial-b"); err != nil {
+		return entry{}, err
+	}
+	return e.make(plenty)
+}
+
+func (e entry) loop(keys []string) *loop {
+	decide := e.decide
+	return &loop{inputs: len(keys), do: func(i int) error { return decide(keys[i]) }}
+}
+
+// auditOf checks that the keys' counters add up to the operations done, plus
+// from least to most that the runner did not count.
+func auditOf(used func(string) (int, error), keys []string, least, most int) func(int) error {
+	if used == nil {
+		return nil
+	}
+	return func(done int) error {
+		counted := 0
+		for _, key := range keys {
+			n, err := used(key)
+			if err != nil {
+				return err
+			}
+			counted += n
+		}
+		if counted < done+least || counted > done+most {
+			return fmt.Errorf("%d requests were admitted, but its counters hold %d; "+
+				"if a stall made Redis time out, run again on a quiet machine", done+least, counted)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// A row is one piece of work. The first of its contestants is ratelimit, to
+// which the others are compared.
+type row struct {
+	name, title string
+	setUp       func(*arena) ([]contestant, error)
+	goals       []goal
+}
+
+func allRows() []row {
+	const request = "Whole Gin request, one limit, default headers, "
+	return []row{
+		{"gin-hs256", request + "1,000 repeating HS256 tokens", repeatingTokens("HS256", usualStack),
+			[]goal{speedAgainst(usualStack, 10), allocationsAtMost(6)}},
+		{"gin-rs256", request + "1,000 repeating RS256 tokens", repeatingTokens("RS256", usualStack), []goal{speedAgainst(usualStack, 35)}},
+		{"gin-es256", request + "1,000 repeating ES256 tokens", repeatingTokens("ES256", usualStack), []goal{speedAgainst(usualStack, 70)}},
+		{"gin-cached", request + "HS256, against a peer with a token cache", repeatingTokens("HS256", cachingStack),
+			[]goal{speedAgainst(cachingStack, 2)}},
+		{"gin-new-tokens", request + "every HS256 token new", newTokens, []goal{speedAgainst(usualStack, 0.9)}},
+		{"http", "Real HTTP under wrk, 64 connections, 1,000 repeating HS256 tokens", realHTTP, []goal{speedAgainst(bareGin, 0.75)}},
+
+		{"memory-1", "Memory decision, 1 key", inMemory(1), []goal{speedAgainstFastest(1.3), allocationsAtMost(0)}},
+		{"memory-10k", "Memory decision, 10,000 keys", inMemory(10_000), []goal{speedAgainstFastest(1.3), allocationsAtMost(0)}},
+		{"memory-1m", "Memory decision, 1,000,000 keys", inMemory(1_000_000), []goal{speedAgainst(ulule, 2), bytesPerKeyAtMost(128)}},
+
+		{"redis-1", "Redis, one limit, 1 goroutine", oneLimit(singleServer, 1, ulule), []goal{speedAgainst(ulule, 0.8)}},
+		{"redis-64", "Redis, one limit, 64 goroutines", oneLimit(singleServer, 64, ulule), []goal{speedAgainst(ulule, 2)}},
+		{"redis-256", "Redis, one limit, 256 goroutines", oneLimit(singleServer, 256, ulule, pipelinedUlule),
+			[]goal{speedAgainst(ulule, 3.5), speedAgainst(pipelinedUlule, 1.3), redisCPUAgainst(ulule, 3)}},
+		{"redis-three-1", "Redis, three limits, 1 goroutine", threeLimits(1), []goal{speedAgainst(redisRate, 2.5)}},
+		{"redis-three-64", "Redis, three limits, 64 goroutines", threeLimits(64), []goal{speedAgainst(redisRate, 6)}},
+		{"redis-three-256", "Redis, three limits, 256 goroutines", threeLimits(256), []goal{speedAgainst(redisRate, 10)}},
+		{"redis-refusals", "Redis, one caller over its limit, asking as fast as it can", overLimit, []goal{callsPer100AtMost(1)}},
+
+		{"growth-keys", "Memory decision, as callers grow", growingKeys, nil},
+		{"growth-callers", "Whole Gin request, as callers with a token each grow", growingCallers, nil},
+		{"growth-routes", "Whole Gin request, as routes with a policy each grow", growingRoutes, nil},
+		{"growth-overrides", "Whole Gin request, as overrides grow; if there are any, every caller has one", growingOverrides, nil},
+
+		{"distant-1", "Redis 1 ms away, one limit, 1 goroutine", oneLimit(distantServer, 1, ulule, pipelinedUlule), nil},
+		{"distant-64", "Redis 1 ms away, one limit, 64 goroutines", oneLimit(distantServer, 64, ulule, pipelinedUlule), nil},
+		{"distant-256", "Redis 1 ms away, one limit, 256 goroutines", oneLimit(distantServer, 256, ulule, pipelinedUlule), nil},
+		{"cluster-64", "Redis Cluster of three masters, one limit, 64 goroutines", oneLimit(cluster, 64, ulule, pipelinedUlule), nil},
+		{"cluster-256", "Redis Cluster of three masters, one limit, 256 goroutines", oneLimit(cluster, 256, ulule, pipelinedUlule), nil},
+	}
+}
+
+func choose(patterns string) ([]row, error) {
+	rows, wanted := allRows(), map[string]bool{}
+	for pattern := range strings.SplitSeq(patterns, ",") {
+		found := false
+		for _, r := range rows {
+			// A malformed pattern matches nothing, and is reported as such.
+			if ok, _ := path.Match(strings.TrimSpace(pattern), r.name); ok {
+				wanted[r.name], found = true, true
+			}
+		}
+		if !found {
+			return nil, fmt.Errorf("no row matches %q; -list shows their names", pattern)
+		}
+	}
+	return slices.DeleteFunc(rows, func(r row) bool { return !wanted[r.name] }), nil
+}

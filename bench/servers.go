@@ -1,0 +1,195 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	patience     = 30 * time.Second
+	clusterNodes = 3
+	clusterSlots = 16384
+)
+
+// A deployment is Redis as one row's contestants share it.
+type deployment struct {
+	// connect returns a new client with default options.
+	connect func() redis.UniversalClient
+	// nodes are for reading the servers' statistics.
+	nodes []*redis.Client
+}
+
+// redisLoad is the servers' work so far, or between two readings.
+type redisLoad struct {
+	cpu time.Duration
+	// calls counts scripts run.
+	calls int
+}
+
+func (l redisLoad) since(before redisLoad) redisLoad {
+	return redisLoad{l.cpu - before.cpu, l.calls - before.calls}
+}
+
+func (d *deployment) load() (total redisLoad, err error) {
+	for _, node := range d.nodes {
+		info, err := node.Info(context.Background(), "all").Result()
+		if err != nil {
+			return total, fmt.Errorf("reading Redis's statistics: %w", err)
+		}
+		for line := range strings.Lines(info) {
+			switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); name {
+			case "used_cpu_sys", "used_cpu_user":
+				var cpu time.Duration
+				cpu, err = time.ParseDuration(value + "s")
+				total.cpu += cpu
+			case "cmdstat_eval", "cmdstat_evalsha":
+				var calls int
+				_, err = fmt.Sscanf(value, "calls=%d", &calls)
+				total.calls += calls
+			}
+			if err != nil {
+				return total, fmt.Errorf("reading Redis's line %q: %w", line, err)
+			}
+		}
+	}
+	return total, nil
+}
+
+func (a *arena) closing(client redis.UniversalClient) redis.UniversalClient {
+	a.onClose(func() { _ = client.Close() })
+	return client
+}
+
+func (a *arena) reachedAt(addr string, node *redis.Client) *deployment {
+	return &deployment{
+		nodes:   []*redis.Client{node},
+		connect: func() redis.UniversalClient { return a.closing(redis.NewClient(&redis.Options{Addr: addr})) },
+	}
+}
+
+func singleServer(a *arena) (*deployment, error) {
+	node, err := a.startRedis()
+	if err != nil {
+		return nil, err
+	}
+	return a.reachedAt(node.Options().Addr, node), nil
+}
+
+func distantServer(a *arena) (*deployment, error) {
+	node, err := a.startRedis()
+	if err != nil {
+		return nil, err
+	}
+	addr, err := a.startDelay(node.Options().Addr, time.Millisecond)
+	return a.reachedAt(addr, node), err
+}
+
+func cluster(a *arena) (*deployment, error) {
+	var addrs, buses []string
+	d := &deployment{connect: func() redis.UniversalClient {
+		return a.closing(redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs}))
+	}}
+	for i := range clusterNodes {
+		bus, err := freePort()
+		if err != nil {
+			return nil, err
+		}
+		node, err := a.startRedis("--cluster-enabled", "yes", "--cluster-port", bus)
+		if err != nil {
+			return nil, err
+		}
+		err = errors.Join(node.Do(a.ctx, "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err(),
+			node.Do(a.ctx, "CLUSTER", "ADDSLOTSRANGE", i*clusterSlots/clusterNodes, (i+1)*clusterSlots/clusterNodes-1).Err())
+		for j, addr := range addrs {
+			host, port, _ := net.SplitHostPort(addr)
+			err = errors.Join(err, node.Do(a.ctx, "CLUSTER", "MEET", host, port, buses[j]).Err())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("forming a cluster, which needs Redis 7 or later: %w", err)
+		}
+		d.nodes, addrs, buses = append(d.nodes, node), append(addrs, node.Options().Addr), append(buses, bus)
+	}
+	for _, node := range d.nodes {
+		if !await(a.ctx, func() bool { return strings.Contains(node.ClusterInfo(a.ctx).Val(), "cluster_state:ok") }) {
+			return nil, fmt.Errorf("the cluster did not form within %v", patience)
+		}
+	}
+	return d, nil
+}
+
+// startRedis starts an empty server on loopback, which ends with the row.
+func (a *arena) startRedis(args ...string) (*redis.Client, error) {
+	program, err := installed("redis-server")
+	if err != nil {
+		return nil, err
+	}
+	dir, dirErr := a.tempDir()
+	port, portErr := freePort()
+	if err := errors.Join(dirErr, portErr); err != nil {
+		return nil, err
+	}
+	var output bytes.Buffer
+	cmd := exec.Command(program, append([]string{"--bind", "127.0.0.1", "--port", port, "--save", ""}, args...)...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &output, &output
+	tieToParent(cmd)
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	stop := func() {
+		_ = cmd.Process.Kill() // it may have exited already
+		_ = cmd.Wait()
+	}
+	a.onClose(stop)
+
+	addr := net.JoinHostPort("127.0.0.1", port)
+	node := redis.NewClient(&redis.Options{Addr: addr})
+	a.closing(node)
+	// The process id shows that the port was not taken by another server meanwhile.
+	identity := fmt.Sprintf("process_id:%d\r", cmd.Process.Pid)
+	if !await(a.ctx, func() bool { return listens(addr) && strings.Contains(node.Info(a.ctx, "server").Val(), identity) }) {
+		stop()
+		return nil, fmt.Errorf("redis-server did not start:\n%s", &output)
+	}
+	return node, nil
+}
+
+// installed finds a program whose Debian package has the same name.
+func installed(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", fmt.Errorf("%s is not on PATH; install it (Debian: apt-get install %s), or pick other rows with -rows", name, name)
+	}
+	return path, nil
+}
+
+func freePort() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), listener.Close()
+}
+
+// listens keeps go-redis from logging each refused connection.
+func listens(addr string) bool {
+	conn, err := net.Dial("tcp", addr)
+	return err == nil && conn.Close() == nil
+}
+
+func await(ctx context.Context, done func() bool) bool {
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}

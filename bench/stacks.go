@@ -1,0 +1,154 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/golang-jwt/jwt/v5"
+	ululegin "github.com/ulule/limiter/v3/drivers/middleware/gin"
+	ululememory "github.com/ulule/limiter/v3/drivers/store/memory"
+
+	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+const (
+	bareGin      = "bare Gin"
+	usualStack   = "golang-jwt + ulule"
+	cachingStack = "token cache + ulule"
+
+	workPath = "/products"
+)
+
+// A stack is a Gin application behind one contestant's middleware.
+type stack struct {
+	router *gin.Engine
+	// used is nil for bare Gin.
+	used func(subject string) (int, error)
+}
+
+// respond does as little as a handler can, so that the middleware is what is measured.
+func respond(c *gin.Context) { c.Status(http.StatusOK) }
+
+func newRouter(middleware ...gin.HandlerFunc) *gin.Engine {
+	router := gin.New()
+	router.Use(middleware...)
+	router.GET(workPath, respond)
+	return router
+}
+
+// newStack returns the named stack, once a small copy of it has proved to work.
+func (a *arena) newStack(name string, tokens *issuer) (stack, error) {
+	if name == bareGin {
+		return stack{router: newRouter()}, nil
+	}
+	build := func(amount int) (stack, error) {
+		if name == ours {
+			return a.ourStack(a.catalog(amount), tokens)
+		}
+		return peerStack(amount, tokens, name == cachingStack), nil
+	}
+	trial := entrant{name, func(amount int) (entry, error) {
+		s, err := build(amount)
+		if err != nil {
+			return entry{}, err
+		}
+		return entry{decide: s.decide}, s.checkIdentity(name, tokens)
+	}}
+	if err := trial.qualify(tokens.bearer("trial-a"), tokens.bearer("trial-b")); err != nil {
+		return stack{}, err
+	}
+	return build(plenty)
+}
+
+func (s stack) get(path, authorization string) *httptest.ResponseRecorder {
+	request, response := httptest.NewRequest(http.MethodGet, path, nil), httptest.NewRecorder()
+	request.Header.Set("Authorization", authorization)
+	s.router.ServeHTTP(response, request)
+	return response
+}
+
+func (s stack) decide(authorization string) error {
+	response := s.get(workPath, authorization)
+	if response.Header().Get("X-RateLimit-Remaining") == "" {
+		return fmt.Errorf("an answer with status %d has no X-RateLimit-Remaining", response.Code)
+	}
+	return answer(response.Code == http.StatusOK, nil)
+}
+
+// checkIdentity shows that signatures are verified, and that handlers can ask who is calling.
+func (s stack) checkIdentity(name string, tokens *issuer) error {
+	genuine, other := tokens.bearer("trial-c"), tokens.bearer("trial-d")
+	if who := s.get("/me", genuine).Body.String(); who != "trial-c "+tier {
+		return fmt.Errorf("%s told a handler that the caller is %q", name, who)
+	}
+	mismatched := other[:strings.LastIndex(other, ".")] + genuine[strings.LastIndex(genuine, "."):]
+	if s.get(workPath, mismatched).Code == http.StatusOK {
+		return fmt.Errorf("%s admitted a token with another's signature", name)
+	}
+	return nil
+}
+
+func (a *arena) ourStack(catalog *tiers.Catalog, tokens *issuer) (stack, error) {
+	l, err := a.newLimiter(ratelimit.Config{Tiers: catalog, JWT: tokens.config()})
+	if err != nil {
+		return stack{}, err
+	}
+	router := newRouter(l.Middleware())
+	router.GET("/me", func(c *gin.Context) {
+		ratelimit.Settle(c, 3)
+		if who, ok := ratelimit.Current(c); ok && who.Limits[0].Used == 3 {
+			c.String(http.StatusOK, "%s %s", who.Subject, who.Tier)
+		}
+	})
+	return stack{router, usedIn(l)}, nil
+}
+
+// peerStack is the usual stack at its best: one parser, typed claims, one c.Set.
+func peerStack(amount int, tokens *issuer, cached bool) stack {
+	parser := jwt.NewParser(jwt.WithValidMethods([]string{tokens.method.Alg()}), jwt.WithExpirationRequired())
+	verify := func(token string) *claims {
+		who := new(claims)
+		if _, err := parser.ParseWithClaims(token, who, tokens.keyfunc); err != nil {
+			return nil
+		}
+		return who
+	}
+	if cached {
+		verify = remembering(verify)
+	}
+	authenticate := func(c *gin.Context) {
+		if who := verify(strings.TrimPrefix(c.GetHeader("Authorization"), "Bearer ")); who != nil {
+			c.Set("claims", who)
+		} else {
+			c.AbortWithStatus(http.StatusUnauthorized)
+		}
+	}
+	claimsOf := func(c *gin.Context) *claims { return c.MustGet("claims").(*claims) }
+
+	l := newUlule(ululememory.NewStore(), amount)
+	router := newRouter(authenticate,
+		ululegin.NewMiddleware(l, ululegin.WithKeyGetter(func(c *gin.Context) string { return claimsOf(c).Subject })))
+	router.GET("/me", func(c *gin.Context) { c.String(http.StatusOK, "%s %s", claimsOf(c).Subject, claimsOf(c).Tier) })
+	return stack{router, ululeEntry(l).used}
+}
+
+// remembering is the cheapest cache that honours expiry: unbounded, and keyed by the token itself.
+func remembering(verify func(string) *claims) func(string) *claims {
+	var known sync.Map
+	return func(token string) *claims {
+		if who, ok := known.Load(token); ok && time.Now().Before(who.(*claims).ExpiresAt.Time) {
+			return who.(*claims)
+		}
+		who := verify(token)
+		if who != nil {
+			known.Store(strings.Clone(token), who)
+		}
+		return who
+	}
+}
