@@ -120,11 +120,11 @@ func (b *backend) Forget(op *count.Op) {
 }
 
 func (b *backend) Raise(totals []count.Total) error {
-	return b.each(len(totals), func(i int, c *call) { c.setRaise(ownerKey(b.prefix, totals[i].Owner), totals[i]) }, nil)
+	return b.each(len(totals), func(i int, c *call) { c.add(raiseItem(totals[i]), ownerKey(b.prefix, totals[i].Owner), "") }, nil)
 }
 
 func (b *backend) Reset(owner count.Owner, generation int64) error {
-	return b.each(1, func(_ int, c *call) { c.setReset(ownerKey(b.prefix, owner), generation) }, nil)
+	return b.each(1, func(_ int, c *call) { c.add(resetItem(generation), ownerKey(b.prefix, owner), "") }, nil)
 }
 
 func (b *backend) Probe() error {

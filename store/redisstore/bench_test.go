@@ -15,6 +15,7 @@ import (
 
 func BenchmarkTake(b *testing.B) {
 	server := redisrig.Start(b)
+	bucket := &count.Rule{ID: 2, Kind: count.Bucket, Limit: 1_000_000, Refill: 1_000_000, Window: hour}
 	segmented := &count.Rule{ID: 6, Kind: count.Sliding, Limit: 1_000_000, Window: hour, Segment: hour / 6}
 	for _, work := range []struct {
 		name  string
@@ -31,7 +32,7 @@ func BenchmarkTake(b *testing.B) {
 
 func BenchmarkTakeOnCluster(b *testing.B) {
 	cluster := redisrig.StartCluster(b)
-	benchmark(b, cluster.Client(), cluster.Masters, bucket)
+	benchmark(b, cluster.Client(), cluster.Masters, hourly)
 }
 
 // benchmark spreads requests over 1,000 callers, and also reports the servers' CPU time.

@@ -17,7 +17,7 @@ type call struct {
 	done     chan struct{}
 
 	// The outcome.
-	reply      string
+	reply      results
 	serverTime int64
 	err        error
 

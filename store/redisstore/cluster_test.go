@@ -39,7 +39,7 @@ func (in *instance) resumes(owner count.Owner) {
 func (in *instance) givesUpOn(owner count.Owner) {
 	in.t.Helper()
 	eventually(in.t, 10*time.Second, "failing without a wait", func() bool {
-		err := in.fails(20, owner, hourly)
+		err := in.fails(20, owner, hourly)[0]
 		if !isPartial(err) {
 			in.t.Fatalf("%v is not partial", err)
 		}
@@ -114,7 +114,7 @@ func TestClusterNodeLossIsPartial(t *testing.T) {
 		master.Kill()
 	}
 	eventually(t, 10*time.Second, "an error for the whole cluster", func() bool {
-		return in.Probe() != nil && !isPartial(in.fails(1, stranded, hourly))
+		return in.Probe() != nil && !isPartial(in.fails(1, stranded, hourly)[0])
 	})
 }
 
@@ -208,7 +208,7 @@ func TestClusterThatIsFrozenFromTheStart(t *testing.T) {
 		master.Freeze()
 	}
 	in := start(t, cluster.Client())
-	if err := in.fails(20, alice, hourly); isPartial(err) || in.Probe() == nil {
+	if err := in.fails(20, alice, hourly)[0]; isPartial(err) || in.Probe() == nil {
 		t.Errorf("got %v, want a failure of the whole store", err)
 	}
 	for _, master := range cluster.Masters {

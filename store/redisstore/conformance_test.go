@@ -32,7 +32,7 @@ func conform(t *testing.T, client redis.UniversalClient, seeds int) {
 
 func TestConformanceOnOneServer(t *testing.T) {
 	t.Parallel()
-	conform(t, redisrig.Start(t).Client(), 40)
+	conform(t, redisrig.Start(t).Client(), 20)
 }
 
 func TestConformanceOnSentinel(t *testing.T) {

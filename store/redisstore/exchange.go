@@ -63,7 +63,7 @@ func (b *backend) await(c *call) error {
 
 // startCharges packs c.charges and starts the call. finishCharges must follow.
 func (b *backend) startCharges(c *call, a action, inPerson bool) {
-	c.begin(a, len(c.charges))
+	c.clear()
 	c.permits = c.permits[:0]
 	serverTime := c.deadline.Add(-b.timeout).UnixMicro() + b.skew.Load()
 	var key string
@@ -71,21 +71,16 @@ func (b *backend) startCharges(c *call, a action, inPerson bool) {
 		if i == 0 || charge.Owner != c.charges[i-1].Owner {
 			key = ownerKey(b.prefix, charge.Owner)
 		}
-		rule, mark, role := charge.Rule, charge.Mark, byte(roleEnforced)
-		if a == actionUndo && rule.Kind == count.Fixed && charge.Reset == rule.Window {
-			role = roleOpener
-		} else if rule.Shadow {
-			role = roleShadow
-		}
-		if rule.Kind == count.Concurrency && charge.Cost != 0 && a != actionLook {
-			if charge.Cost > 0 {
-				mark = newPermitID()
+		it := chargeItem(a, charge, serverTime)
+		if it.kind == count.Concurrency && it.cost != 0 && a != actionLook {
+			if it.cost > 0 {
+				it.mark = newPermitID()
 			} else {
-				b.leases.drop(mark)
+				b.leases.drop(it.mark)
 			}
-			c.permits = append(c.permits, permit{mark, rule, charge.Owner})
+			c.permits = append(c.permits, permit{it.mark, charge.Rule, charge.Owner})
 		}
-		c.addCharge(key, charge, role, mark, serverTime)
+		c.add(it, key, extraKey(key, charge.Rule))
 	}
 	b.start(c, inPerson)
 }
@@ -94,7 +89,7 @@ func (b *backend) startCharges(c *call, a action, inPerson bool) {
 func (b *backend) finishCharges(c *call, a action) (int64, error) {
 	defer b.recycle(c)
 	err := b.await(c)
-	for tries := 1; err == nil && c.reply[0] == verdictUntimely; tries++ {
+	for tries := 1; err == nil && c.reply.untimely(); tries++ {
 		if tries == 3 {
 			err = errors.New("redisstore: the clock of Redis keeps jumping between quota periods; check its time source")
 			break
@@ -109,8 +104,8 @@ func (b *backend) finishCharges(c *call, a action) (int64, error) {
 		}
 		return 0, err
 	}
-	for i, charge := range c.charges {
-		charge.Result = readResult(c.reply, i)
+	c.reply.fill(c.charges, a, c.serverTime)
+	for _, charge := range c.charges {
 		if charge.Rule.Kind == count.Concurrency && charge.Mark != 0 {
 			b.leases.hold(permit{charge.Mark, charge.Rule, charge.Owner})
 		}
@@ -129,6 +124,7 @@ func (b *backend) each(n int, pack func(i int, c *call), done func(i int, c *cal
 		calls = calls[:0]
 		for i := from; i < min(from+maxBatchCalls, n); i++ {
 			c := b.newCall(deadline)
+			c.clear()
 			pack(i, c)
 			b.start(c, n == 1)
 			calls = append(calls, c)

@@ -78,7 +78,7 @@ func TestFrozen(t *testing.T) {
 		server.Freeze()
 		in.fails(1, alice, hourly)
 		// The only connection is spoilt, so these wait on new ones, and are never sent.
-		if err := in.fails(200, alice, bucket); !strings.Contains(err.Error(), "WithTimeout") {
+		if err := in.fails(200, alice, bucket)[0]; !strings.Contains(err.Error(), "WithTimeout") {
 			t.Errorf("the error is %q, want it to name the fix", err)
 		}
 		server.Thaw()
@@ -195,16 +195,24 @@ func TestSentinelFailover(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sentinel := redisrig.StartSentinel(t)
-			in := start(t, sentinel.Client())
-			in.wantUsed(alice, hourly, 0)
-			in.take(request(alice, 3, hourly))
+			routing := redis.NewFailoverClusterClient(&redis.FailoverOptions{MasterName: redisrig.MasterName, SentinelAddrs: sentinel.Addrs()})
+			defer routing.Close()
+			instances := []*instance{start(t, sentinel.Client()), start(t, routing)}
+			for _, in := range instances {
+				in.wantUsed(alice, hourly, 0)
+			}
+			instances[0].take(request(alice, 3, hourly))
 			eventually(t, 10*time.Second, "replication", func() bool { return sentinel.Replica.Do("EXISTS", keyOf(alice)) == "1" })
 
 			fault(sentinel.Master)
-			in.fails(50, alice, hourly)
+			for _, in := range instances {
+				in.fails(50, alice, bucket)
+			}
 			sentinel.AwaitPromotion()
-			in.recovers()
-			in.wantUsed(alice, hourly, 3)
+			for _, in := range instances {
+				in.recovers()
+				in.wantUsed(alice, hourly, 3)
+			}
 		})
 	}
 }

@@ -53,8 +53,7 @@ func (onceCommand) NoRetry() bool { return true }
 // fly finishes every call, and leaves f empty.
 func (f *flight) fly(l *lane) {
 	began := time.Now()
-	ctx, cancel := context.WithDeadline(context.Background(), f.divide(l))
-	defer cancel()
+	ctx := l.until(f.divide(l))
 
 	send(ctx, l.client, f.runs, "evalsha", script().sha)
 	// A script that the server does not know has not run, so it is safe to resend.
@@ -117,32 +116,41 @@ func (f *flight) divide(l *lane) time.Time {
 // firstKey is where KEYS begins in a run's args.
 const firstKey = 3
 
+// pack leaves the first two arguments and the last for send.
 func (r *run) pack(ownerIndex map[string]uint16, setTime int64, lease time.Duration) {
-	args := append(r.args[:0], nil, nil, nil)
-	packed := appendNumbers(append(r.request.bytes[:0], 0, 0), setTime, lease.Microseconds())
+	r.args = append(r.args[:0], nil, nil, nil)
+	packed := appendNumbers(append(r.request.bytes[:0], 0, 0, 0, 0, 0, 0), setTime, lease.Microseconds())
+	var extras uint16
 	for _, c := range r.calls {
-		base := len(packed)
 		packed = append(packed, c.body...)
-		for _, at := range c.ownerFields {
-			key := c.owners[binary.LittleEndian.Uint16(c.body[at:])]
+		for charge := range slices.Chunk(packed[len(packed)-len(c.body):], chargeSize) {
+			if part, optional := job(charge[0]).part(); optional {
+				packed[partsField+part] = 1
+			}
+			key := c.owners[binary.LittleEndian.Uint16(charge[ownerField:])]
 			index, known := ownerIndex[key]
 			if !known {
-				args = append(args, key)
-				index = uint16(len(args) - firstKey)
+				r.args = append(r.args, key)
+				index = uint16(len(r.args) - firstKey)
 				ownerIndex[key] = index
 			}
-			binary.LittleEndian.PutUint16(packed[base+at:], index)
+			binary.LittleEndian.PutUint16(charge[ownerField:], index)
+			if extra := binary.LittleEndian.Uint16(charge[extraField:]); extra > 0 {
+				binary.LittleEndian.PutUint16(charge[extraField:], extras+extra)
+			}
 		}
+		extras += uint16(len(c.extras))
 	}
 	binary.LittleEndian.PutUint16(packed, uint16(len(ownerIndex)))
 	clear(ownerIndex)
 	for _, c := range r.calls {
 		for _, key := range c.extras {
-			args = append(args, key)
+			r.args = append(r.args, key)
 		}
 	}
-	args[firstKey-1] = len(args) - firstKey
-	r.args, r.request.bytes = append(args, nil), packed
+	r.args[firstKey-1] = len(r.args) - firstKey
+	r.args = append(r.args, nil)
+	r.request.bytes = packed
 }
 
 // send leaves each run's outcome in its command.
@@ -179,7 +187,7 @@ func (r *run) deliver(l *lane) {
 	reply, err := r.command.Result()
 	size := replyHeaderSize
 	for _, c := range r.calls {
-		size += c.results * resultSize
+		size += c.size() * resultSize
 	}
 	if err == nil && len(reply) != size {
 		err = fmt.Errorf("the script's reply has %d bytes, want %d; check for a proxy or hook that rewrites replies", len(reply), size)
@@ -191,12 +199,13 @@ func (r *run) deliver(l *lane) {
 		}
 		return
 	}
-	if damaged := int(reply[8]) | int(reply[9])<<8; damaged > 0 && firstKey+damaged < len(r.args) {
+	if damaged := int(readNumber(reply, 1)); damaged > 0 && firstKey+damaged < len(r.args) {
 		l.reportDamage(fmt.Sprint(r.args[firstKey+damaged-1]))
 	}
-	now, reply := readNumber(reply), reply[replyHeaderSize:]
+	now, reply := readNumber(reply, 0), reply[replyHeaderSize:]
 	for _, c := range r.calls {
-		c.serverTime, c.reply, reply = now, reply[:c.results*resultSize], reply[c.results*resultSize:]
+		own := c.size() * resultSize
+		c.serverTime, c.reply, reply = now, results(reply[:own]), reply[own:]
 		c.finish(nil)
 	}
 }

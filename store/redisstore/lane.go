@@ -42,6 +42,14 @@ type lane struct {
 	lastStart time.Time
 	roundTrip atomic.Int64
 	sweeping  atomic.Bool
+	cutoff    atomic.Pointer[cutoff]
+}
+
+// A cutoff is a context with a deadline, which is left to expire by itself.
+type cutoff struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	at     time.Time
 }
 
 // newLane returns a lane to the server of a plain or failover client.
@@ -50,6 +58,18 @@ func newLane(b *backend, client *redis.Client, anyKeys bool) *lane {
 	clone := client.WithTimeout(b.timeout)
 	clone.Options().ContextTimeoutEnabled = true
 	return &lane{backend: b, client: clone, punctual: true, anyKeys: anyKeys}
+}
+
+// until returns a context that ends at the deadline or just before. Flights that
+// start close together share one, which saves a lone caller a timer.
+func (l *lane) until(deadline time.Time) context.Context {
+	c := l.cutoff.Load()
+	if c == nil || c.at.After(deadline) || deadline.Sub(c.at) > l.timeout/100 {
+		c = &cutoff{at: deadline}
+		c.ctx, c.cancel = context.WithDeadline(context.Background(), deadline)
+		l.cutoff.Store(c)
+	}
+	return c.ctx
 }
 
 // submit has the call finished, unless its deadline passes first. If inPerson,
@@ -132,7 +152,7 @@ func (l *lane) board(f *flight) bool {
 	for ; taken < len(l.queue) && len(f.calls) < maxBatchCalls && results < maxBatchResults; taken++ {
 		if c := l.queue[taken]; c.deadline.After(hopeless) && c.claim() {
 			f.calls = append(f.calls, c)
-			results += c.results
+			results += c.size()
 		}
 	}
 	left := copy(l.queue, l.queue[taken:])
@@ -150,7 +170,7 @@ func (l *lane) board(f *flight) bool {
 func (l *lane) probe(key string, deadline time.Time) error {
 	c := newCall()
 	c.deadline = deadline
-	c.setProbe(key)
+	c.add(probeItem, key, "")
 	l.submit(c, true)
 	err := l.timedOut
 	if c.wait() {

@@ -117,14 +117,14 @@ func (l *leases) due() (due []permit, idle bool) {
 func (l *leases) renew(due []permit) {
 	renewAt := time.Now().Add(l.lease / 3)
 	var lost []permit
-	l.send(due, actionRenew, 0, func(p permit, found bool) {
+	l.send(due, jobRenew, 0, func(p permit, found bool) {
 		if h, held := l.held[p.id]; held && found {
 			l.held[p.id] = heldPermit{h.permit, renewAt}
 		} else if held {
 			lost = append(lost, p)
 		}
 	})
-	l.send(lost, actionAdjust, 1, func(permit, bool) {})
+	l.send(lost, job(count.Concurrency), 1, func(permit, bool) {})
 	// One of them may have been released just before it was put back.
 	l.mu.Lock()
 	released := slices.DeleteFunc(lost, func(p permit) bool { return l.held[p.id].id != 0 })
@@ -136,19 +136,19 @@ func (l *leases) freeAbandoned() {
 	l.mu.Lock()
 	permits := slices.Collect(maps.Values(l.abandoned))
 	l.mu.Unlock()
-	l.send(permits, actionAdjust, -1, func(p permit, _ bool) { delete(l.abandoned, p.id) })
+	l.send(permits, job(count.Concurrency), -1, func(p permit, _ bool) { delete(l.abandoned, p.id) })
 }
 
 // send calls done, with the lock held, for each permit that Redis answered about.
 // A failure needs no report: requests meet the same one, and the next tick retries.
-func (l *leases) send(permits []permit, a action, cost int64, done func(p permit, found bool)) {
+func (l *leases) send(permits []permit, j job, cost int64, done func(p permit, found bool)) {
 	_ = l.each(len(permits), func(i int, c *call) {
 		p := permits[i]
-		c.begin(a, 1)
-		c.addCharge(ownerKey(l.prefix, p.owner), &count.Charge{Rule: p.rule, Cost: cost}, roleEnforced, p.id, 0)
+		key := ownerKey(l.prefix, p.owner)
+		c.add(item{job: j, kind: count.Concurrency, ruleID: p.rule.ID, cost: cost, limit: noLimit, mark: p.id}, key, extraKey(key, p.rule))
 	}, func(i int, c *call) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		done(permits[i], c.reply[0] == verdictFits)
+		done(permits[i], c.reply.used(0) > 0)
 	})
 }

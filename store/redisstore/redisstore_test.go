@@ -88,7 +88,7 @@ func TestRoundTrips(t *testing.T) {
 
 	server.Do("CONFIG", "RESETSTAT")
 	in.take(everything(subject("bob")))
-	if scripts, writes := statistic(server, "cmdstat_evalsha:calls="), statistic(server, "cmdstat_setex:calls="); scripts != 1 || writes != 2 {
+	if scripts, writes := statistic(server, "cmdstat_evalsha:calls="), statistic(server, "cmdstat_setex:calls=")+statistic(server, "cmdstat_set:calls=")+statistic(server, "cmdstat_setrange:calls="); scripts != 1 || writes != 2 {
 		t.Errorf("six limits of two owners took %v scripts and %v writes, want 1 and 2", scripts, writes)
 	}
 

@@ -121,8 +121,9 @@ func (in *instance) wantUsed(owner count.Owner, rule *count.Rule, want int64) {
 	}
 }
 
-// fails sends n requests at once. Each must fail, and not wait out the client.
-func (in *instance) fails(n int, owner count.Owner, rule *count.Rule) error {
+// fails sends n requests at once, and returns their errors. Each must fail, and
+// not wait out the client.
+func (in *instance) fails(n int, owner count.Owner, rule *count.Rule) []error {
 	in.t.Helper()
 	errs := make([]error, n)
 	var requests sync.WaitGroup
@@ -139,7 +140,7 @@ func (in *instance) fails(n int, owner count.Owner, rule *count.Rule) error {
 	if in.t.Failed() {
 		in.t.FailNow()
 	}
-	return errs[0]
+	return errs
 }
 
 // recovers probes as the engine does.

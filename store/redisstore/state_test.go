@@ -97,7 +97,7 @@ func TestEntriesOfLaterReleasesAreKeptUntilTheyExpire(t *testing.T) {
 	unknown, longer := entry(99, 1, float64(noon+second), 1, 2), entry(byte(count.Fixed), hourly.ID, float64(noon+hour), 5, 42)
 	server.Do("SET", keyOf(alice), unknown+longer)
 	for _, kept := range []bool{true, false} {
-		in.take(request(alice, 1, hourly))
+		in.take(request(alice, 1, hourly, bucket))
 		if strings.Contains(server.Do("GET", keyOf(alice)), unknown) != kept {
 			t.Errorf("after %d µs, want the unknown entry kept: %t", clock.Load(), kept)
 		}

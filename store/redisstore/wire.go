@@ -10,130 +10,173 @@ import (
 )
 
 // The script takes one packed argument and returns one packed string, because
-// Redis spends more on parsing an argument than on deciding a charge. Neither is
+// Redis spends as much on parsing an argument as on deciding a charge. Neither is
 // stored, so both may change with the script. Numbers are little-endian doubles
 // unless a size is given.
 //
-//	KEYS     the owners' keys, each once; then the charges' extra keys, in order
-//	request  owner keys (2), set time, lease; then operations
-//	op       action (1), charges (2); then the charges, or the action's own fields
-//	charge   kind (1), role (1), has an extra key (1), owner (2), tag (9),
-//	         cost, mark, limit, window, step; for a quota, three period boundaries
-//	reply    time, damaged key (2); then a result for each charge
-//	result   verdict (1), used, wait, reset, mark
+//	KEYS     the owners' keys, each once; then the extra keys
+//	request  owner keys (2), parts used (4), set time, lease; then the charges
+//	charge   job (1), role (1), last of its operation (1), owner (2), extra key (2),
+//	         tag (9), cost, limit, window, step, mark
+//	reply    time, damaged key; then for each charge: used, wait, expires
 const (
-	replyHeaderSize = 10
-	resultSize      = 33
+	partsField = 2
+
+	lastField  = 2
+	ownerField = 3
+	extraField = 5
+	chargeSize = 56
+
+	replyHeaderSize = 16
+	resultSize      = 24
 )
 
+// A job is what the script does with a charge: a count.Kind, or one of these.
+type job byte
+
+const (
+	jobRenew = job(count.Quota) + 1 + iota
+	jobRaise
+	jobReset
+)
+
+// part returns which of the script's optional parts does the job, if any.
+func (j job) part() (index int, optional bool) {
+	switch j {
+	case job(count.Bucket):
+		return 0, true
+	case job(count.Sliding):
+		return 1, true
+	case job(count.Concurrency), jobRenew:
+		return 2, true
+	case jobRaise, jobReset:
+		return 3, true
+	}
+	return 0, false
+}
+
+// A role is a charge's say in its operation.
+type role byte
+
+const (
+	roleEnforced role = iota
+	roleShadow
+	roleLook
+)
+
+// Waits that are not times, besides count.Never.
+const (
+	waitBusy = -2
+	// waitUntimely means that nothing was done: the server's time was in neither
+	// of the quota periods that it was sent.
+	waitUntimely = -3
+)
+
+const (
+	// noLimit makes any cost fit.
+	noLimit = 1 << 53
+	// resetKind is stored in the entry that remembers a reset.
+	resetKind count.Kind = 128
+	// calendarMargin is the error in the guess of the server's time that costs no
+	// second round trip.
+	calendarMargin = int64(time.Minute / time.Microsecond)
+)
+
+// An action is what an operation does with its charges.
 type action byte
 
 const (
-	actionTake action = iota + 1
+	actionTake action = iota
 	actionLook
 	actionAdjust
-	actionRenew
-	actionRaise
-	actionReset
-	actionProbe
-	// actionUndo is sent as actionAdjust. It also closes a window that the charge opened.
+	// actionUndo is actionAdjust that also closes a window which the charge opened.
 	actionUndo
 )
 
-// A charge's role.
-const (
-	roleEnforced = iota
-	roleShadow
-	roleOpener
-)
+// An item is one charge as the script takes it. Each Lua file says what its job
+// makes of the numbers.
+type item struct {
+	job                             job
+	role                            role
+	kind                            count.Kind
+	ruleID                          uint64
+	cost, limit, window, step, mark int64
+}
 
-// A result's verdict.
-const (
-	verdictRefused = iota
-	verdictFits
-	// verdictUntimely means that nothing was done: the server's time was in
-	// none of the quota periods that it was sent.
-	verdictUntimely
-)
+func chargeItem(a action, c *count.Charge, serverTime int64) item {
+	r := c.Rule
+	it := item{job: job(r.Kind), kind: r.Kind, ruleID: r.ID, cost: c.Cost, limit: r.Limit, window: r.Window, mark: c.Mark}
+	switch {
+	case a == actionAdjust || a == actionUndo:
+		it.limit = noLimit
+	case a == actionLook:
+		it.role = roleLook
+	case r.Shadow:
+		it.role = roleShadow
+	}
+	switch {
+	case r.Kind == count.Bucket:
+		it.step = r.Refill
+	case r.Kind == count.Sliding:
+		it.step = r.Segment
+	case r.Kind == count.Fixed && a == actionUndo && c.Reset == r.Window:
+		it.step = -1
+	case r.Kind == count.Quota && c.Cost > 0:
+		span := r.Calendar.Span(serverTime-calendarMargin, c.Anchor)
+		it.mark, it.window, it.step = span.Start, span.End, span.End
+		if serverTime+calendarMargin >= span.End {
+			it.step = r.Calendar.Span(span.End, c.Anchor).End
+		}
+	}
+	return it
+}
 
-// calendarMargin is the error in the guess of the server's time that costs no
-// second round trip.
-const calendarMargin = int64(time.Minute / time.Microsecond)
+func raiseItem(t count.Total) item {
+	return item{
+		job: jobRaise, kind: count.Quota, ruleID: t.RuleID, cost: t.Used, window: t.End,
+		step: t.Generation >> 32, mark: t.Generation & math.MaxUint32,
+	}
+}
 
-// A message is one operation, packed.
+func resetItem(generation int64) item {
+	return item{
+		job: jobReset, kind: resetKind, window: count.ResetMemory.Microseconds(),
+		step: generation >> 32, mark: generation & math.MaxUint32,
+	}
+}
+
+// probeItem is a charge that always writes, because a full or read-only server
+// still answers reads.
+var probeItem = item{job: job(count.Fixed), kind: count.Fixed, cost: 1, limit: noLimit, window: time.Second.Microseconds()}
+
+// A message is one operation, packed. Its charges number its own keys, from 0
+// for owners and from 1 for extras, until a run renumbers them.
 type message struct {
 	body   []byte
 	owners []string
 	extras []string
-	// ownerFields are the places in body that hold an index into owners.
-	ownerFields []int
-	results     int
 }
 
-func (m *message) begin(a action, charges int) {
-	if a == actionUndo {
-		a = actionAdjust
+func (m *message) clear() { m.body, m.owners, m.extras = m.body[:0], m.owners[:0], m.extras[:0] }
+
+func (m *message) size() int { return len(m.body) / chargeSize }
+
+func (m *message) add(it item, ownerKey, extraKey string) {
+	owner, extra := slices.Index(m.owners, ownerKey), 0
+	if owner < 0 {
+		owner, m.owners = len(m.owners), append(m.owners, ownerKey)
 	}
-	m.body = binary.LittleEndian.AppendUint16(append(m.body[:0], byte(a)), uint16(charges))
-	m.owners, m.extras, m.ownerFields, m.results = m.owners[:0], m.extras[:0], m.ownerFields[:0], charges
-}
-
-func (m *message) addOwner(key string) {
-	index := slices.Index(m.owners, key)
-	if index < 0 {
-		index = len(m.owners)
-		m.owners = append(m.owners, key)
+	if extraKey != "" {
+		m.extras = append(m.extras, extraKey)
+		extra = len(m.extras)
 	}
-	m.ownerFields = append(m.ownerFields, len(m.body))
-	m.body = binary.LittleEndian.AppendUint16(m.body, uint16(index))
-}
-
-func (m *message) addTag(kind count.Kind, ruleID uint64) {
-	m.body = binary.BigEndian.AppendUint64(append(m.body, byte(kind)), ruleID)
-}
-
-func (m *message) addCharge(key string, c *count.Charge, role byte, mark, serverTime int64) {
-	r := c.Rule
-	var hasExtra byte
-	if extra := extraKey(key, r); extra != "" {
-		m.extras, hasExtra = append(m.extras, extra), 1
+	if len(m.body) > 0 {
+		m.body[len(m.body)-chargeSize+lastField] = 0
 	}
-	m.body = append(m.body, byte(r.Kind), role, hasExtra)
-	m.addOwner(key)
-	m.addTag(r.Kind, r.ID)
-	step := r.Refill
-	if r.Kind == count.Sliding {
-		step = r.Segment
-	}
-	m.body = appendNumbers(m.body, c.Cost, mark, r.Limit, r.Window, step)
-	if r.Kind == count.Quota {
-		earlier := r.Calendar.Span(serverTime-calendarMargin, c.Anchor)
-		later := earlier
-		if serverTime+calendarMargin >= earlier.End {
-			later = r.Calendar.Span(earlier.End, c.Anchor)
-		}
-		m.body = appendNumbers(m.body, earlier.Start, earlier.End, later.End)
-	}
-}
-
-func (m *message) setRaise(key string, total count.Total) {
-	m.begin(actionRaise, 0)
-	m.addOwner(key)
-	m.addTag(count.Quota, total.RuleID)
-	m.body = appendNumbers(m.body, total.End, total.Used)
-	m.body = binary.LittleEndian.AppendUint64(m.body, uint64(total.Generation))
-}
-
-func (m *message) setReset(key string, generation int64) {
-	m.begin(actionReset, 0)
-	m.addOwner(key)
-	m.body = appendNumbers(m.body, count.ResetMemory.Microseconds())
-	m.body = binary.LittleEndian.AppendUint64(m.body, uint64(generation))
-}
-
-func (m *message) setProbe(key string) {
-	m.begin(actionProbe, 0)
-	m.addOwner(key)
+	b := binary.LittleEndian.AppendUint16(append(m.body, byte(it.job), byte(it.role), 1), uint16(owner))
+	b = binary.LittleEndian.AppendUint16(b, uint16(extra))
+	b = binary.BigEndian.AppendUint64(append(b, byte(it.kind)), it.ruleID)
+	m.body = appendNumbers(b, it.cost, it.limit, it.window, it.step, it.mark)
 }
 
 func appendNumbers(to []byte, numbers ...int64) []byte {
@@ -143,14 +186,45 @@ func appendNumbers(to []byte, numbers ...int64) []byte {
 	return to
 }
 
-func readNumber(from string) int64 {
-	return int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(from[:8]))))
+func readNumber(from string, i int) int64 {
+	return int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(from[8*i : 8*i+8]))))
 }
 
-func readResult(results string, i int) count.Result {
-	r := results[i*resultSize:]
-	return count.Result{
-		Fits: r[0] == verdictFits,
-		Used: readNumber(r[1:]), Wait: readNumber(r[9:]), Reset: readNumber(r[17:]), Mark: readNumber(r[25:]),
+// results is the part of a reply that answers one message.
+type results string
+
+func (r results) used(i int) int64    { return readNumber(string(r), 3*i) }
+func (r results) wait(i int) int64    { return readNumber(string(r), 3*i+1) }
+func (r results) expires(i int) int64 { return readNumber(string(r), 3*i+2) }
+
+func (r results) untimely() bool {
+	for i := range len(r) / resultSize {
+		if r.wait(i) == waitUntimely {
+			return true
+		}
+	}
+	return false
+}
+
+// fill sets the charges' results. What Go can work out is not sent.
+func (r results) fill(charges []*count.Charge, a action, now int64) {
+	spending := a != actionLook
+	for i, c := range charges {
+		c.Result = count.Result{Fits: r.wait(i) == 0, Used: r.used(i)}
+		if r.wait(i) != waitBusy {
+			c.Wait = r.wait(i)
+		}
+		spending = spending && passes(c)
+	}
+	for i, c := range charges {
+		rule, expires := c.Rule, r.expires(i)
+		if spending && c.Fits && c.Cost > 0 {
+			c.Mark = expires
+			if rule.Kind == count.Sliding {
+				c.Mark -= rule.Window
+			}
+		}
+		state := count.State{Expires: expires}
+		state.Report(c, now)
 	}
 }

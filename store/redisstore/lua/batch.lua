@@ -1,114 +1,82 @@
--- Runs the request's operations in order, each as if it were alone. wire.go has
--- the format of the request and of the reply.
 
-local TAKE, LOOK, ADJUST, RENEW, RAISE, RESET = 1, 2, 3, 4, 5, 6
-local QUOTA = 5
-local builders, algorithms = {bucket, sliding, window, permits, window}, {}
+-- Runs the request's operations in order, each as if it were alone. Charges are
+-- spent as they come. If one then refuses, the operation is rolled back and run
+-- again to look. wire.go has the format of the request and of the reply.
 
-local function build(kind)
-  algorithms[kind] = builders[kind]()
-  return algorithms[kind]
-end
+local SHADOW, LOOK = 1, 2
+local RESET = 8
+local jobs = {bucket, sliding, period, permits, period, renew, raise, reset}
 
--- One table for each position in an operation is used over and over.
-local charges, nextExtra = {}, ownerCount + 1
-local reply, replies = {''}, 1
+local results, resultCount = {now, 0, 0, 0, 0}, 2
+-- Pairs of an owner and what was in edited before this operation changed it.
+local undo
 
--- Returns false if a quota's periods were worked out for another time than ours.
-local function readCharges(count)
-  local timely = true
-  for i = 1, count do
-    local c = charges[i]
-    if not c then
-      -- Naming the fields sizes the table once.
-      c = {owner = 0, tag = '', cost = 0, mark = 0, limit = 0, window = 0, step = 0, shadow = false, opened = false,
-        extra = false, periodEnd = false, algorithm = false, fits = false, used = 0, expires = 0, value = '', at = 0}
-      charges[i] = c
-    end
-    local kind, role, hasExtra
-    kind, role, hasExtra, c.owner, c.tag, c.cost, c.mark, c.limit, c.window, c.step, cursor =
-      decode('<BBBHc9ddddd', request, cursor)
-    c.algorithm, c.shadow, c.opened = algorithms[kind] or build(kind), role == 1, role == 2
-    c.extra, c.periodEnd = false, false
-    if hasExtra == 1 then
-      c.extra, nextExtra = nextExtra, nextExtra + 1
-    elseif kind == QUOTA then
-      local from, turn, to
-      from, turn, to, cursor = decode('<ddd', request, cursor)
-      c.periodEnd = now < turn and turn or to
-      timely = timely and from <= now and now < to
-    end
-  end
-  return timely
-end
-
-local function report(c, fits, wait, mark)
-  local reset = 0
-  if c.periodEnd then
-    mark = c.expires > 0 and c.expires or c.periodEnd
-    reset = mark - now
-  elseif c.used > 0 and c.expires > 0 then
-    reset = c.expires - now
-  end
-  replies = replies + 1
-  reply[replies] = encode('<Bdddd', fits and 1 or 0, c.used, wait, reset, mark)
-end
-
-local function take(count, spending)
-  for i = 1, count do
-    local c = charges[i]
-    c.algorithm.look(c)
-    c.fits = c.cost == 0 or c.used + c.cost <= c.limit
-    spending = spending and (c.fits or c.shadow)
-  end
-  for i = 1, count do
-    local c = charges[i]
-    if not c.fits then
-      report(c, false, c.cost > c.limit and -1 or c.algorithm.wait(c), 0)
-    else
-      report(c, true, 0, spending and c.cost > 0 and c.algorithm.spend(c) or 0)
-    end
-  end
-end
-
-local function adjust(c)
-  c.algorithm.look(c)
-  if c.cost < 0 then
-    c.algorithm.giveBack(c)
-    c.algorithm.look(c)
-  end
-  report(c, true, 0, c.cost > 0 and c.algorithm.spend(c) or 0)
-end
-
-local records
 while cursor <= #request do
-  local action, count
-  action, count, cursor = decode('<BH', request, cursor)
-  if not readCharges(count) then
-    replies = replies + 1
-    reply[replies] = string.rep(encode('<Bdddd', 2, 0, 0, 0, 0), count)
-  elseif action == TAKE or action == LOOK then
-    take(count, action == TAKE)
-  elseif action == ADJUST then
-    for i = 1, count do adjust(charges[i]) end
-  elseif action == RENEW then
-    local c = charges[1]
-    c.used, c.expires = 0, 0
-    report(c, c.algorithm.renew(c), 0, 0)
-  elseif action == RAISE then
-    records = records or usage()
-    records.raise(algorithms[QUOTA] or build(QUOTA))
-  elseif action == RESET then
-    records = records or usage()
-    records.reset()
-  else
-    -- A probe writes, because a full or read-only server still answers reads.
-    local key
-    key, cursor = decode('<H', request, cursor)
-    call('SETEX', KEYS[key], '1', '')
+  local firstCharge, firstResult = cursor, resultCount
+  local writing, undoCount, commits = true, 0, nil
+  repeat
+    local job, role, last, owner, extra, tag, cost, limit, window, step, mark, following =
+      decode('<BBBHHc9ddddd', request, cursor)
+    cursor = following
+    if extra > 0 then extra = ownerCount + extra end
+
+    local value = edited[owner] or stored[owner] or ''
+    local at, size, was = find(value, tag, 1)
+    if not was then
+      was = 0
+      if size > 0 then damaged = owner end
+    end
+
+    local decide, mayWrite = jobs[job], writing and role ~= LOOK
+    local used, wait, expires, entry, commit =
+      decide(value, at, size, was > now and was or 0, tag, cost, limit, window, step, mark, extra, mayWrite)
+    if not used then
+      damaged, was = owner, 0
+      used, wait, expires, entry, commit = decide(value, at, size, 0, tag, cost, limit, window, step, mark, extra, mayWrite)
+    end
+    results[resultCount + 1], results[resultCount + 2], results[resultCount + 3] = used, wait, expires
+    resultCount = resultCount + 3
+
+    if entry then
+      if last == 0 then
+        undo = undo or {false, false, false, false}
+        undo[undoCount + 1], undo[undoCount + 2] = owner, edited[owner] or false
+        undoCount = undoCount + 2
+      end
+      if size < #value and job ~= RESET then
+        entry = sub(value, 1, at - 1) .. entry .. sub(value, at + size)
+      end
+      edited[owner] = entry
+      if expires - expires % 1000000 > was or expires == 0 then extended[owner] = true end
+    end
+    if commit then
+      commits = commits or {}
+      commits[#commits + 1] = commit
+    end
+
+    if writing and wait ~= 0 and (role ~= SHADOW or wait == UNTIMELY) then
+      writing = false
+      if undoCount > 0 or commits then
+        for i = undoCount, 2, -2 do edited[undo[i - 1]] = undo[i] end
+        cursor, resultCount, commits, last = firstCharge, firstResult, nil, 0
+      end
+    end
+  until last == 1
+  if commits then
+    for i = 1, #commits do commits[i]() end
   end
 end
 
-saveOwners()
-reply[1] = encode('<dH', now, damaged)
-return table.concat(reply)
+for owner = 1, ownerCount do
+  local value = edited[owner]
+  if value and extended[owner] then
+    saveExtended(KEYS[owner], value)
+  elseif value and #value >= #stored[owner] then
+    call('SETRANGE', KEYS[owner], '0', value) -- the cheapest write
+  elseif value then
+    call('SET', KEYS[owner], value, 'KEEPTTL')
+  end
+end
+
+results[2] = damaged
+return encode(resultCount == 5 and '<ddddd' or '<' .. string.rep('d', resultCount), unpack(results, 1, resultCount))

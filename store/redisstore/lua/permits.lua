@@ -1,50 +1,45 @@
--- A concurrency limit. Its key is a sorted set of permits, scored by the
--- millisecond at which each one's lease ends. c.mark is the permit.
-local function permits()
+
+-- A concurrency limit has no entry. Its extra key is a sorted set of permits,
+-- scored by the millisecond at which each one's lease ends. mark is the permit,
+-- and is returned in place of an expiry.
+local permits, renew
+if usesPermits == 1 then
   local nowMillis, leaseMillis = math.floor(realNow / 1000), math.ceil(lease / 1000)
-  local present, leaseEnd = format('%.0f', nowMillis), format('%.0f', nowMillis + leaseMillis)
-  local future, leaseText = '(' .. present, format('%d', leaseMillis)
+  local present = string.format('%.0f', nowMillis)
 
-  local function look(c)
-    local held = redis.pcall('ZCOUNT', KEYS[c.extra], future, '+inf')
+  local function hold(key, permit)
+    call('ZADD', key, string.format('%.0f', nowMillis + leaseMillis), permit)
+    -- Another instance may have a longer lease, so the key's life never shrinks.
+    if call('PTTL', key) < leaseMillis then call('PEXPIRE', key, string.format('%d', leaseMillis)) end
+  end
+
+  function permits(_, _, _, _, _, cost, limit, _, _, mark, extra, writing)
+    local key = KEYS[extra]
+    local held = redis.pcall('ZCOUNT', key, '(' .. present, '+inf')
     if type(held) ~= 'number' then
-      call('DEL', KEYS[c.extra])
-      damaged, held = c.extra, 0
+      call('DEL', key)
+      damaged, held = extra, call('ZCOUNT', key, '(' .. present, '+inf')
     end
-    c.used, c.expires = held, 0
+    if cost < 0 then
+      local permit = encode('<d', mark)
+      local leaseEnd = call('ZSCORE', key, permit)
+      call('ZREM', key, permit)
+      if leaseEnd and tonumber(leaseEnd) > nowMillis then held = held - 1 end
+    end
+    if cost > 0 and held + cost > limit then return held, cost > limit and NEVER or BUSY, 0 end
+    if not writing or cost <= 0 then return held, 0, 0 end
+    return held + 1, 0, mark, nil, function()
+      hold(key, encode('<d', mark))
+      call('ZREMRANGEBYSCORE', key, '-inf', present)
+    end
   end
 
-  -- Another instance may have a longer lease, so the key's life never shrinks.
-  local function keep(key)
-    if call('PTTL', key) < leaseMillis then call('PEXPIRE', key, leaseText) end
+  -- Returns a use of 1 if the permit was still there. It adds none, because a
+  -- renewal may arrive after the permit's release.
+  function renew(_, _, _, _, _, _, _, _, _, mark, extra)
+    local key, permit = KEYS[extra], encode('<d', mark)
+    if type(redis.pcall('ZSCORE', key, permit)) ~= 'string' then return 0, 0, 0 end
+    hold(key, permit)
+    return 1, 0, 0
   end
-
-  local function wait()
-    return 0
-  end
-
-  local function spend(c)
-    local key = KEYS[c.extra]
-    call('ZADD', key, leaseEnd, encode('<d', c.mark))
-    call('ZREMRANGEBYSCORE', key, '-inf', present)
-    keep(key)
-    c.used = c.used + 1
-    return c.mark
-  end
-
-  local function giveBack(c)
-    call('ZREM', KEYS[c.extra], encode('<d', c.mark))
-  end
-
-  -- Reports whether the permit was still there. It adds none, because a renewal
-  -- may arrive after the permit's release.
-  local function renew(c)
-    local key, permit = KEYS[c.extra], encode('<d', c.mark)
-    if type(redis.pcall('ZSCORE', key, permit)) ~= 'string' then return false end
-    call('ZADD', key, leaseEnd, permit)
-    keep(key)
-    return true
-  end
-
-  return {look = look, wait = wait, spend = spend, giveBack = giveBack, renew = renew}
 end

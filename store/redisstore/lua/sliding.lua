@@ -1,4 +1,6 @@
--- A sliding window. It is a log of records, one for each segment with a charge:
+
+-- A sliding window; step is the length of a segment. It is a log of records, one
+-- for each segment with a charge:
 --
 --   start  before
 --
@@ -6,158 +8,141 @@
 -- Use is then one subtraction, and any unit is found by a search.
 --
 -- The entry goes on: total, first, spilled, and the newest records, its tail.
--- Records are numbered from 0. Those below spilled are in the log's own key, and
+-- Records are numbered from 0. Those below spilled are in the extra key, and
 -- those below first have expired.
-local function sliding()
-  local SIZE, RECORD = HEAD + 24, 16
-  local TAIL_RECORDS, PAGE_RECORDS, MAX_RECORDS = 16, 8, 2^18
-  local WRAP = 2^50
+local sliding
+if usesSliding == 1 then
+  local RECORD, WRAP = 16, 2^50
 
-  local function readLog(c, from, to)
-    local bytes = redis.pcall('GETRANGE', KEYS[c.extra], format('%d', from * RECORD), format('%d', to * RECORD - 1))
+  -- The log being decided.
+  local log = {extra = 0, total = 0, spilled = 0, count = 0, tail = '', page = '', pageStart = 0}
+
+  local function readSpilled(from, to)
+    local bytes = redis.pcall('GETRANGE', KEYS[log.extra], string.format('%d', from * RECORD), string.format('%d', to * RECORD - 1))
     if type(bytes) == 'string' then return bytes end
-    damaged = c.extra
+    damaged = log.extra
     return ''
   end
 
   -- A record that is gone, as when its key was evicted, reads as long expired.
-  local function record(c, i)
-    local bytes, at = c.tail, (i - c.spilled) * RECORD
+  local function record(i)
+    local PAGE_RECORDS = 8
+    local bytes, at = log.tail, (i - log.spilled) * RECORD
     if at < 0 then
-      if i < c.pageStart or i >= c.pageStart + PAGE_RECORDS then
-        c.page, c.pageStart = readLog(c, i, i + PAGE_RECORDS), i
+      if i < log.pageStart or i >= log.pageStart + PAGE_RECORDS then
+        log.page, log.pageStart = readSpilled(i, i + PAGE_RECORDS), i
       end
-      bytes, at = c.page, (i - c.pageStart) * RECORD
+      bytes, at = log.page, (i - log.pageStart) * RECORD
     end
     if at + RECORD <= #bytes then
       local start, before = decode('<dd', bytes, at + 1)
-      if start >= 0 and start < MAX_TIME and before >= 0 and before < WRAP then
-        return start, before
-      end
+      if start >= 0 and start < 2^53 and before >= 0 and before < WRAP then return start, before end
     end
-    return 0, c.total
+    return 0, log.total
   end
 
-  local function startsAfter(c, i, time)
-    return record(c, i) > time
-  end
-
-  local function followsUnit(c, i, unit)
-    local _, before = record(c, i)
-    return (before - c.total + c.used) % WRAP >= unit
-  end
-
-  -- Returns the first record from low on that passes the test, or c.count. Its
-  -- steps double, because the answer is nearly always close.
-  local function search(c, low, test, bound)
-    local high, step = low, 1
-    while high < c.count and not test(c, high, bound) do
-      low, high, step = high + 1, high + step, step * 2
-    end
-    if high > c.count then high = c.count end
+  -- Returns the first record from low on that starts after the time, or has at
+  -- most the given units from it on; or log.count. Steps double until they pass
+  -- it, because it is nearly always close.
+  local function search(low, time, units)
+    local high, stride = log.count, 1
     while low < high do
-      local middle = math.floor((low + high) / 2)
-      if test(c, middle, bound) then high = middle else low = middle + 1 end
+      local i = stride and math.min(low + stride - 1, high - 1) or math.floor((low + high) / 2)
+      local start, before = record(i)
+      if time and start > time or units and (log.total - before) % WRAP <= units then
+        high, stride = i, nil
+      else
+        low, stride = i + 1, stride and stride * 2
+      end
     end
     return low
   end
 
-  local function load(c, value, at, size)
-    if size < SIZE or size > SIZE + 2 * TAIL_RECORDS * RECORD or (size - SIZE) % RECORD ~= 0 then return false end
-    local expires, total, first, spilled = decode('<dddd', value, at + 11)
-    c.expires, c.total, c.first, c.spilled = expires, total, first, spilled
-    c.tail, c.count, c.pageStart = sub(value, at + SIZE, at + size - 1), spilled + (size - SIZE) / RECORD, MAX_RECORDS
-    return total >= 0 and total < WRAP and first >= 0 and first <= spilled and first % 1 == 0
-      and spilled < MAX_RECORDS and spilled % 1 == 0 and (spilled == 0 or c.extra)
-  end
-
-  local function look(c)
-    local value, at, size = find(c.owner, c.tag)
-    c.value, c.at, c.size = value, at, size
-    if at and load(c, value, at, size) then
-      local start, before = record(c, c.first)
-      if start <= now - c.window then
-        c.first = search(c, c.first, startsAfter, now - c.window)
-        start, before = record(c, c.first)
+  -- Returns the entry, and a function to call if its tail moves to the extra key.
+  -- That key is rewritten without its expired records once they are half of it,
+  -- so each record is copied about once.
+  local function pack(tag, expires, total, first, spilled, tail)
+    local TAIL_RECORDS, spill = 16, nil
+    if first >= spilled and first > 0 then
+      tail, first, spilled = sub(tail, (first - spilled) * RECORD + 1), 0, 0
+    end
+    if #tail > TAIL_RECORDS * RECORD and log.extra > 0 then
+      local key, offset, bytes = KEYS[log.extra], spilled * RECORD, tail
+      if first * 2 >= spilled then
+        local live = first < spilled and readSpilled(first, spilled) or ''
+        first, offset, bytes = 0, 0, sub(live, 1, #live - #live % RECORD) .. tail
       end
-      c.used = (c.total - before) % WRAP
-      if c.used > MAX_USED then
-        discard(c)
-      elseif c.first < c.count then
-        return
+      spilled, tail = (offset + #bytes) / RECORD, ''
+      function spill()
+        if offset == 0 then return call('SETEX', key, lifetime(expires), bytes) end
+        call('SETRANGE', key, string.format('%d', offset), bytes)
+        call('EXPIRE', key, lifetime(expires))
       end
-    elseif at then
-      discard(c)
     end
-    c.used, c.expires, c.total, c.first, c.spilled, c.count, c.tail = 0, 0, 0, 0, 0, 0, ''
-  end
-
-  -- Moves the tail to the log's key. The key is rewritten without its expired
-  -- records once they are half of it, so each record is copied about once.
-  local function spill(c, expires)
-    local key = KEYS[c.extra]
-    if c.first * 2 >= c.spilled then
-      local live = c.first < c.spilled and readLog(c, c.first, c.spilled) or ''
-      call('SETEX', key, lifetime(expires), live .. c.tail)
-      c.first, c.spilled = 0, (#live - #live % RECORD + #c.tail) / RECORD
-    else
-      call('SETRANGE', key, format('%d', c.spilled * RECORD), c.tail)
-      call('EXPIRE', key, lifetime(expires))
-      c.spilled = c.spilled + #c.tail / RECORD
-    end
-    c.tail = ''
-  end
-
-  local function save(c, newest)
-    local expires = newest + c.window
-    if expires <= now then return put(c, '', 0) end
-    if c.first >= c.spilled and c.first > 0 then
-      c.tail, c.first, c.spilled = sub(c.tail, (c.first - c.spilled) * RECORD + 1), 0, 0
-    end
-    if #c.tail > TAIL_RECORDS * RECORD and c.extra then spill(c, expires) end
-    put(c, encode('<Hc9dddd', SIZE + #c.tail, c.tag, expires, c.total, c.first, c.spilled) .. c.tail, expires)
-  end
-
-  local function wait(c)
-    local holder = search(c, c.first + 1, followsUnit, c.used + c.cost - c.limit) - 1
-    return math.max(record(c, holder) + c.window - now, 1) -- a damaged log may be out of order
-  end
-
-  local function spend(c)
-    local newest = c.expires - c.window
-    if c.expires == 0 or now - newest >= c.step then
-      newest = c.expires == 0 and now or now - (now - newest) % c.step
-      c.tail = c.tail .. encode('<dd', newest, c.total)
-    end
-    local cost = c.used + c.cost < MAX_USED and c.cost or MAX_USED - c.used
-    c.used, c.total = c.used + cost, (c.total + cost) % WRAP
-    save(c, newest)
-    return newest
+    return encode('<Hc9dddd', HEAD + 24 + #tail, tag, expires, total, first, spilled) .. tail, spill
   end
 
   -- Rewrites the running totals from the charged record on, into the tail.
-  local function giveBack(c)
-    local charged = search(c, c.first, startsAfter, c.mark - 1)
-    if charged == c.count then return end
-    local start, before = record(c, charged)
-    if start ~= c.mark then return end
-    local _, after = record(c, charged + 1)
-    local units = math.min(-c.cost, (after - before) % WRAP)
-    if units >= c.used then return put(c, '', 0) end
+  local function giveBack(tag, units, mark, window, first, used, expires)
+    local charged = search(first, mark - 1)
+    local newest, before = record(charged)
+    if charged == log.count or newest ~= mark then return used, 0, expires end
+    local _, after = record(charged + 1)
+    local held = (after - before) % WRAP
+    units = math.min(units, held)
 
-    local records, newest = {sub(c.tail, 1, math.max(charged - c.spilled, 0) * RECORD)}, start
-    if units < (after - before) % WRAP then
-      records[2] = encode('<dd', start, before)
-    elseif charged > c.first then
-      newest = record(c, charged - 1)
+    local records = {sub(log.tail, 1, math.max(charged - log.spilled, 0) * RECORD)}
+    if units < held then
+      records[2] = encode('<dd', newest, before)
+    elseif charged > first then
+      newest = record(charged - 1)
     end
-    for i = charged + 1, c.count - 1 do
-      newest, before = record(c, i)
+    for i = charged + 1, log.count - 1 do
+      newest, before = record(i)
       records[#records + 1] = encode('<dd', newest, (before - units) % WRAP)
     end
-    c.tail, c.spilled, c.total = table.concat(records), math.min(c.spilled, charged), (c.total - units) % WRAP
-    save(c, newest)
+    expires = newest + window
+    if units >= used or expires <= now then return 0, 0, 0, '' end
+    return used - units, 0, expires,
+      pack(tag, expires, (log.total - units) % WRAP, first, math.min(log.spilled, charged), table.concat(records))
   end
 
-  return {look = look, wait = wait, spend = spend, giveBack = giveBack}
+  function sliding(value, at, size, expires, tag, cost, limit, window, step, mark, extra, writing)
+    local MAX_TAIL, MAX_RECORDS = 1024, 2^18
+    local used, total, first, spilled, tail = 0, 0, 0, 0, ''
+    log.extra = extra
+    if expires > 0 then
+      local tailSize = size - HEAD - 24
+      if tailSize < 0 or tailSize > MAX_TAIL or tailSize % RECORD ~= 0 then return end
+      total, first, spilled = decode('<ddd', value, at + HEAD)
+      if not (total >= 0 and total < WRAP and first >= 0 and first <= spilled and first % 1 == 0
+          and spilled < MAX_RECORDS and spilled % 1 == 0 and (spilled == 0 or extra > 0)) then return end
+      tail = sub(value, at + size - tailSize, at + size - 1)
+      log.total, log.spilled, log.count, log.tail, log.pageStart = total, spilled, spilled + tailSize / RECORD, tail, MAX_RECORDS
+
+      local start, before = record(first)
+      if start <= now - window then
+        first = search(first + 1, now - window)
+        if first >= log.count then return sliding(value, at, size, 0, tag, cost, limit, window, step, mark, extra, writing) end
+        start, before = record(first)
+      end
+      used = (total - before) % WRAP
+      if used > MAX_USED then return end
+    end
+    if cost > 0 and used + cost > limit then
+      if cost > limit then return used, NEVER, expires end
+      local lastToGo = record(search(first + 1, nil, limit - cost) - 1)
+      return used, math.max(lastToGo + window - now, 1), expires -- a damaged log may be out of order
+    end
+    if not writing or cost == 0 or cost < 0 and expires == 0 then return used, 0, expires end
+    if cost < 0 then return giveBack(tag, -cost, mark, window, first, used, expires) end
+
+    local age = now - (expires - window)
+    if expires == 0 or age >= step then
+      local start = expires == 0 and now or now - age % step
+      tail, expires = tail .. encode('<dd', start, total), start + window
+    end
+    if used + cost > MAX_USED then cost = MAX_USED - used end
+    return used + cost, 0, expires, pack(tag, expires, (total + cost) % WRAP, first, spilled, tail)
+  end
 end

@@ -1,35 +1,28 @@
--- Raising a quota to its recorded total, and resetting an owner. A reset leaves
--- an entry of kind 128 and rule ID 0, which goes on: the generation, as an int64.
--- That is too wide for a double, so it is compared in halves.
-local function usage()
-  local TAG, SIZE = '\128\0\0\0\0\0\0\0\0', HEAD + 8
 
-  -- Returns a number whose sign says how the generation compares with that of
-  -- the owner's last reset. Any generation is later than none.
-  local function sinceReset(owner, low, high)
-    local value, at, size = find(owner, TAG)
-    if not at or size < SIZE then return 1 end
+-- Raising a quota to its recorded total, and resetting an owner. A reset leaves
+-- one entry, of kind 128 and rule ID 0, which goes on: its generation as an int64.
+-- That is too wide for a double, so it comes in halves, as step and mark.
+local raise, reset
+if usesUsage == 1 then
+  -- Returns a number whose sign says how a generation compares with that of the
+  -- owner's last reset. Any generation is later than none.
+  local function sinceReset(value, high, low)
+    local at, size, expires = find(value, '\128\0\0\0\0\0\0\0\0', 1)
+    if not expires or expires <= now or size < HEAD + 8 then return 1 end
     local lastLow, lastHigh = decode('<I4i4', value, at + HEAD)
     return high ~= lastHigh and high - lastHigh or low - lastLow
   end
 
-  local function raise(quota)
-    local c, expires, used, low, high = {}
-    c.owner, c.tag, expires, used, low, high, cursor = decode('<Hc9ddI4i4', request, cursor)
-    if expires > now and sinceReset(c.owner, low, high) >= 0 then
-      quota.look(c)
-      quota.save(c, math.max(c.used, used), expires)
-    end
+  function raise(value, at, size, expires, tag, total, _, periodEnd, high, low)
+    if periodEnd <= now or sinceReset(value, high, low) < 0 then return 0, 0, 0 end
+    local used = period(value, at, size, expires, tag, 0)
+    if not used then return end
+    used = math.min(math.max(used, total), MAX_USED)
+    return used, 0, periodEnd, encode('<Hc9dd', HEAD + 8, tag, periodEnd, used)
   end
 
-  local function reset()
-    local owner, memory, low, high
-    owner, memory, low, high, cursor = decode('<HdI4i4', request, cursor)
-    if sinceReset(owner, low, high) > 0 then
-      values[owner] = encode('<Hc9dI4i4', SIZE, TAG, now + memory, low, high)
-      lastExpiry[owner], changed[owner] = now + memory, true
-    end
+  function reset(value, _, _, _, tag, _, _, memory, high, low)
+    if sinceReset(value, high, low) <= 0 then return 0, 0, 0 end
+    return 0, 0, now + memory, encode('<Hc9dI4i4', HEAD + 8, tag, now + memory, low, high)
   end
-
-  return {raise = raise, reset = reset}
 end

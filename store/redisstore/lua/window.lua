@@ -1,56 +1,38 @@
--- Each algorithm is built by a function, so that a call pays only for those it
--- uses. It returns these steps, which take a charge:
+
+-- Each algorithm is one function that decides one charge. It is given
 --
---   look      sets c.used and c.expires, both zero for an unused counter
---   wait      returns the time until a charge within the limit would fit
---   spend     charges c.cost and returns the mark
---   giveBack  returns -c.cost to where c.mark says
+--   value, at, size, expires   the counter's entry; expires is 0 if it is unused
+--   tag, cost, limit, window, step, mark, extra   the charge, as in wire.go
+--   writing                    false if it may only look
+--
+-- A negative cost is given back to where mark says. It returns the use, the wait
+-- and the expiry, or nothing if the entry's numbers are impossible. To write, it
+-- also returns the new entry ('' for none) and perhaps a function that writes
+-- the extra key. Both are dropped if another charge refuses the request.
 
 -- A fixed window, or a quota's period. The entry goes on: used.
-local function window()
-  local SIZE = HEAD + 8
-
-  local function look(c)
-    local value, at, size = find(c.owner, c.tag)
-    c.value, c.at, c.size, c.used, c.expires = value, at, size, 0, 0
-    if not at then return end
-    if size >= SIZE then
-      local expires, used = decode('<dd', value, at + 11)
-      if used >= 0 and used <= MAX_USED then
-        c.used, c.expires = used, expires
-        return
-      end
-    end
-    discard(c)
+--
+-- A quota is sent the boundaries of two periods in a row, as mark, window and
+-- step, since only Go knows the calendar. A fixed window has a step of 0, or of
+-- -1 to undo the charge that opened it.
+local function period(value, at, size, expires, tag, cost, limit, window, step, mark, _, writing)
+  local used = 0
+  if expires > 0 then
+    if size < HEAD + 8 then return end
+    used = decode('<d', value, at + HEAD)
+    if not (used >= 0 and used <= MAX_USED) then return end
   end
-
-  local function save(c, used, expires)
-    c.used = used < MAX_USED and used or MAX_USED
-    put(c, encode('<Hc9dd', SIZE, c.tag, expires, c.used), expires)
+  if cost > 0 then
+    if used + cost > limit then return used, cost > limit and NEVER or expires - now, expires end
+    if expires == 0 and step > 0 and (now < mark or now >= step) then return 0, UNTIMELY, 0 end
   end
+  if not writing or cost == 0 or cost < 0 and (expires == 0 or mark ~= expires) then return used, 0, expires end
 
-  local function wait(c)
-    return c.expires - now
+  if expires == 0 then
+    expires = step <= 0 and now + window or now < window and window or step
   end
-
-  local function spend(c)
-    local expires = c.expires
-    if expires == 0 then
-      expires = c.periodEnd or now + c.window
-    end
-    save(c, c.used + c.cost, expires)
-    return expires
-  end
-
-  local function giveBack(c)
-    if c.expires == 0 or c.mark ~= c.expires then return end
-    local used = math.max(c.used + c.cost, 0)
-    if used == 0 and c.opened then
-      put(c, '', 0)
-    else
-      save(c, used, c.expires)
-    end
-  end
-
-  return {look = look, wait = wait, spend = spend, giveBack = giveBack, save = save}
+  used = used + cost
+  if used <= 0 and step < 0 then return 0, 0, 0, '' end
+  used = used < 0 and 0 or used > MAX_USED and MAX_USED or used
+  return used, 0, expires, encode('<Hc9dd', HEAD + 8, tag, expires, used)
 end
