@@ -112,9 +112,9 @@ func (r *reloader) report(update feed.Update) {
 	} else {
 		r.goodAt.Store(r.e.clock.Now().Steady)
 	}
-	switch {
-	case invalid == r.invalid:
-	case invalid == "":
+	switch invalid {
+	case r.invalid:
+	case "":
 		r.e.log.Info("ratelimit: the stored catalog is valid again")
 	default:
 		r.e.log.Error("ratelimit: the stored catalog is invalid; the last good one stays in force", "error", update.Invalid)

@@ -163,6 +163,8 @@ type Handle struct {
 
 type isSource = seal.IsSource
 
+var _ tiers.Source = &Handle{isSource: isSource{}}
+
 // NewHandle returns the Handle to embed.
 func NewHandle(f Feed) Handle { return Handle{f: f} }
 

@@ -110,7 +110,7 @@ func (in *instance) open(ctx context.Context, path, subject string) (status int,
 	if subject != "" {
 		request.Header.Set("Authorization", "Bearer "+token(subject))
 	}
-	response, err := in.client.Do(request) //nolint:bodyclose // the caller closes it
+	response, err := in.client.Do(request)
 	if err != nil {
 		if ctx.Err() == nil {
 			in.t.Errorf("GET %s: %v", path, err)
