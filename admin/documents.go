@@ -1,0 +1,128 @@
+package admin
+
+import (
+	"encoding/base64"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/limiter"
+	"github.com/ratelimit/ratelimit/store/gormstore"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// These types write items as the catalog file spells them. Reading is left to
+// tiers.Parse, so that there is one set of rules.
+
+type limitBody struct {
+	Name      string            `json:"name"`
+	Algorithm limiter.Algorithm `json:"algorithm"`
+	Limit     int64             `json:"limit"`
+	Refill    int64             `json:"refill,omitempty"`
+	Window    string            `json:"window,omitempty"`
+	Segments  int               `json:"segments,omitempty"`
+	Period    limiter.Period    `json:"period,omitempty"`
+	Timezone  string            `json:"timezone,omitempty"`
+	By        limiter.By        `json:"by,omitempty"`
+	Unit      limiter.Unit      `json:"unit,omitempty"`
+	Refund    []string          `json:"refund,omitempty"`
+	Shadow    bool              `json:"shadow,omitempty"`
+	Queue     queueBody         `json:"queue,omitzero"`
+}
+
+type queueBody struct {
+	Size    int           `json:"size"`
+	Order   limiter.Order `json:"order,omitempty"`
+	MaxWait string        `json:"max_wait,omitempty"`
+}
+
+func newLimitBody(l limiter.Limit) limitBody {
+	text := catalogtext.LimitFields(l)
+	return limitBody{
+		Name: l.Name, Algorithm: l.Algorithm, Limit: l.Amount, Refill: l.Refill, Window: text["window"], Segments: l.Segments,
+		Period: l.Period, Timezone: l.Timezone, By: l.By, Unit: l.Unit, Refund: l.Refund, Shadow: l.Shadow,
+		Queue: queueBody{l.Queue.Size, l.Queue.Order, text["queue.max_wait"]},
+	}
+}
+
+// convert never returns nil, so that an empty list is [] in JSON.
+func convert[From, To any](list []From, f func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, v := range list {
+		converted[i] = f(v)
+	}
+	return converted
+}
+
+type allowanceBody struct {
+	Unlimited bool        `json:"unlimited,omitempty"`
+	Limits    []limitBody `json:"limits,omitempty"`
+}
+
+type tierBody struct {
+	Rank int `json:"rank"`
+	allowanceBody
+}
+
+func newTierBody(t tiers.Tier) tierBody {
+	return tierBody{t.Rank, allowanceBody{t.Unlimited, convert(t.Limits, newLimitBody)}}
+}
+
+type policyBody struct {
+	Limits []limitBody              `json:"limits,omitempty"`
+	Tiers  map[string]allowanceBody `json:"tiers,omitempty"`
+	Skip   []string                 `json:"skip,omitempty"`
+}
+
+func newPolicyBody(p tiers.Policy) policyBody {
+	body := policyBody{Limits: convert(p.Limits, newLimitBody), Tiers: map[string]allowanceBody{}, Skip: p.Skip}
+	for name, t := range p.Tiers {
+		body.Tiers[name] = allowanceBody{t.Unlimited, convert(t.Limits, newLimitBody)}
+	}
+	return body
+}
+
+type overrideBody struct {
+	Tier    string      `json:"tier,omitempty"`
+	Limits  []limitBody `json:"limits,omitempty"`
+	Anchor  time.Time   `json:"anchor,omitzero"`
+	Expires time.Time   `json:"expires,omitzero"`
+	Note    string      `json:"note,omitempty"`
+}
+
+func newOverrideBody(o tiers.Override) overrideBody {
+	return overrideBody{o.Tier, convert(o.Limits, newLimitBody), o.Anchor, o.Expires, o.Note}
+}
+
+type defaultTierBody struct {
+	DefaultTier string `json:"default_tier"`
+}
+
+// A customerBody is in base64 when it holds bytes that JSON cannot.
+type customerBody struct {
+	Subject string `json:"subject,omitempty"`
+	Account string `json:"account,omitempty"`
+	Base64  bool   `json:"base64,omitempty"`
+}
+
+func newCustomerBody(subject, account string) customerBody {
+	if utf8.ValidString(subject) && utf8.ValidString(account) {
+		return customerBody{Subject: subject, Account: account}
+	}
+	encode := base64.StdEncoding.EncodeToString
+	return customerBody{encode([]byte(subject)), encode([]byte(account)), true}
+}
+
+func writeItem(r *request, status int, item gormstore.Item) {
+	r.gin.Header("ETag", `"`+item.Version+`"`)
+	switch item.Key.Kind {
+	case gormstore.KindTier:
+		r.gin.JSON(status, newTierBody(item.Tier))
+	case gormstore.KindPolicy:
+		r.gin.JSON(status, newPolicyBody(item.Policy))
+	case gormstore.KindOverride:
+		r.gin.JSON(status, newOverrideBody(item.Override))
+	default:
+		r.gin.JSON(status, defaultTierBody{item.DefaultTier})
+	}
+}

@@ -1,0 +1,119 @@
+package admin
+
+import (
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/store/gormstore"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// A link is a relative address in the console. Subjects and accounts travel in
+// its query: a path cannot hold a slash, and a form field loses some bytes.
+type link struct {
+	page  string
+	query url.Values
+}
+
+func (l link) String() string {
+	if len(l.query) == 0 {
+		return l.page
+	}
+	return l.page + "?" + l.query.Encode()
+}
+
+// with sets a parameter, or removes it if the value is empty.
+func (l link) with(name, value string) link {
+	query := url.Values{}
+	maps.Copy(query, l.query)
+	if query.Del(name); value != "" {
+		query.Set(name, value)
+	}
+	return link{l.page, query}
+}
+
+func (l link) about(c tiers.Customer) link {
+	return l.with("subject", c.Subject).with("account", c.Account)
+}
+
+func (l link) after(done outcome) link { return l.with("done", string(done)) }
+
+// here returns a page's address with the named parameters of this request.
+func (r *request) here(page string, names ...string) link {
+	l := link{page, url.Values{}}
+	for _, name := range names {
+		if r.query.Has(name) {
+			l.query.Set(name, r.query.Get(name))
+		}
+	}
+	return l
+}
+
+// back returns the page to go to after a write. Only the console's own will do.
+func (r *request) back(otherwise link) link {
+	u, err := url.Parse(r.query.Get("back"))
+	if err != nil || !slices.Contains([]string{"customer", "history", "./"}, u.Path) {
+		return otherwise
+	}
+	return link{u.Path, u.Query()}
+}
+
+func customerLink(c tiers.Customer) link { return link{page: "customer"}.about(c) }
+
+func callerLink(id identity) link {
+	if id.anonymous() {
+		return link{page: "customer"}.with("address", id.Address)
+	}
+	return customerLink(id.customers()[0])
+}
+
+func editLink(key gormstore.Key) link {
+	switch key.Kind {
+	case gormstore.KindTier, gormstore.KindPolicy:
+		return link{page: string(key.Kind)}.with("name", key.Name)
+	case gormstore.KindOverride:
+		l := link{page: "override"}.about(key.Customer)
+		if key.Temporary {
+			return l.with("temporary", "true")
+		}
+		return l
+	case gormstore.KindUsage:
+		return customerLink(key.Customer)
+	}
+	return link{page: "plans"}
+}
+
+func historyLink(key gormstore.Key) link {
+	if key.Customer != (tiers.Customer{}) {
+		return link{page: "history"}.about(key.Customer)
+	}
+	return link{page: "history"}.with("kind", string(key.Kind)).with("name", key.Name)
+}
+
+// A pager links the parts of a list that is held in memory.
+type pager struct {
+	Noun              string
+	From, To, Total   int
+	Previous, Further string
+}
+
+// paginate returns the part of list that starts at the query's parameter noun.
+func paginate[E any](r *request, here link, noun string, list []E, size int) ([]E, pager) {
+	offset, err := catalogtext.ParseInt(r.query.Get(noun), 0, int64(len(list))-1)
+	if err != nil { // the list may have shrunk since the link was made
+		offset = 0
+	}
+	start := int(offset)
+	end := min(start+size, len(list))
+	p := pager{Noun: noun, From: start + 1, To: end, Total: len(list)}
+	if start > 0 {
+		p.Previous = here.with(noun, strconv.Itoa(max(start-size, 0))).String()
+	}
+	if end < len(list) {
+		p.Further = here.with(noun, strconv.Itoa(end)).String()
+	}
+	return list[start:end], p
+}

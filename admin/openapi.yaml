@@ -1,0 +1,624 @@
+openapi: 3.1.0
+info:
+  title: ratelimit admin API
+  version: "1"
+  description: |
+    Reads and edits tiers, policies and overrides, explains customers, and rolls changes back.
+
+    The application's authoriser decides how requests are authenticated. Bodies are spelled as in the catalog file and
+    checked by its rules, so an unknown key is an error, as is an unknown query parameter. A body holds at most 1 MiB.
+    Later releases may add fields to responses.
+  license: {name: MIT, identifier: MIT}
+servers:
+  - url: .
+    description: api/v1 under the group where admin is mounted
+
+paths:
+  /openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      summary: Read this file
+      responses:
+        "200": {description: This file, content: {application/yaml: {}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /default-tier:
+    get:
+      operationId: getDefaultTier
+      summary: Read the default tier
+      responses:
+        "200": {$ref: "#/components/responses/DefaultTier"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: putDefaultTier
+      summary: Create or replace the default tier
+      parameters:
+        - $ref: "#/components/parameters/ifMatch"
+        - $ref: "#/components/parameters/ifNoneMatch"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/DefaultTier"}}}
+      responses:
+        "200": {$ref: "#/components/responses/DefaultTier"}
+        "201": {$ref: "#/components/responses/DefaultTier"}
+        "412": {$ref: "#/components/responses/Stale"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "428": {$ref: "#/components/responses/NoPrecondition"}
+        default: {$ref: "#/components/responses/Problem"}
+  /tiers:
+    get:
+      operationId: listTiers
+      summary: List tiers by name
+      parameters:
+        - $ref: "#/components/parameters/size"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: A page
+          content: {application/json: {schema: {$ref: "#/components/schemas/TierList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /tiers/{name}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getTier
+      summary: Read a tier
+      responses:
+        "200": {$ref: "#/components/responses/Tier"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: putTier
+      summary: Create or replace a tier
+      parameters:
+        - $ref: "#/components/parameters/ifMatch"
+        - $ref: "#/components/parameters/ifNoneMatch"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Tier"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Tier"}
+        "201": {$ref: "#/components/responses/Tier"}
+        "412": {$ref: "#/components/responses/Stale"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "428": {$ref: "#/components/responses/NoPrecondition"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteTier
+      summary: Delete a tier
+      parameters:
+        - $ref: "#/components/parameters/ifMatch"
+      responses:
+        "204": {description: Deleted}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/InUse"}
+        "412": {$ref: "#/components/responses/Stale"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "428": {$ref: "#/components/responses/NoPrecondition"}
+        default: {$ref: "#/components/responses/Problem"}
+  /policies:
+    get:
+      operationId: listPolicies
+      summary: List policies by name
+      parameters:
+        - $ref: "#/components/parameters/size"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: A page
+          content: {application/json: {schema: {$ref: "#/components/schemas/PolicyList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /policies/{name}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getPolicy
+      summary: Read a policy
+      responses:
+        "200": {$ref: "#/components/responses/Policy"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: putPolicy
+      summary: Create or replace a policy
+      parameters:
+        - $ref: "#/components/parameters/ifMatch"
+        - $ref: "#/components/parameters/ifNoneMatch"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Policy"}
+        "201": {$ref: "#/components/responses/Policy"}
+        "412": {$ref: "#/components/responses/Stale"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "428": {$ref: "#/components/responses/NoPrecondition"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deletePolicy
+      summary: Delete a policy
+      parameters:
+        - $ref: "#/components/parameters/ifMatch"
+      responses:
+        "204": {description: Deleted}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/InUse"}
+        "412": {$ref: "#/components/responses/Stale"}
+        "428": {$ref: "#/components/responses/NoPrecondition"}
+        default: {$ref: "#/components/responses/Problem"}
+  /overrides:
+    get:
+      operationId: listOverrides
+      summary: List overrides, those of accounts first, expired ones too
+      parameters:
+        - $ref: "#/components/parameters/subject"
+        - $ref: "#/components/parameters/account"
+        - $ref: "#/components/parameters/size"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: A page
+          content: {application/json: {schema: {$ref: "#/components/schemas/OverrideList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /overrides/lasting:
+    parameters:
+      - $ref: "#/components/parameters/subject"
+      - $ref: "#/components/parameters/account"
+    get:
+      operationId: getLastingOverride
+      summary: Read the lasting override of a subject or an account
+      responses:
+        "200": {$ref: "#/components/responses/Override"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: putLastingOverride
+      summary: Create or replace the lasting override of a subject or an account
+      parameters:
+        - $ref: "#/components/parameters/ifMatch"
+        - $ref: "#/components/parameters/ifNoneMatch"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Override"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Override"}
+        "201": {$ref: "#/components/responses/Override"}
+        "412": {$ref: "#/components/responses/Stale"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "428": {$ref: "#/components/responses/NoPrecondition"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteLastingOverride
+      summary: Delete the lasting override of a subject or an account
+      parameters:
+        - $ref: "#/components/parameters/ifMatch"
+      responses:
+        "204": {description: Deleted}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "412": {$ref: "#/components/responses/Stale"}
+        "428": {$ref: "#/components/responses/NoPrecondition"}
+        default: {$ref: "#/components/responses/Problem"}
+  /overrides/temporary:
+    parameters:
+      - $ref: "#/components/parameters/subject"
+      - $ref: "#/components/parameters/account"
+    get:
+      operationId: getTemporaryOverride
+      summary: Read the temporary override of a subject or an account
+      responses:
+        "200": {$ref: "#/components/responses/Override"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: putTemporaryOverride
+      summary: Create or replace the temporary override of a subject or an account
+      parameters:
+        - $ref: "#/components/parameters/ifMatch"
+        - $ref: "#/components/parameters/ifNoneMatch"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Override"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Override"}
+        "201": {$ref: "#/components/responses/Override"}
+        "412": {$ref: "#/components/responses/Stale"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "428": {$ref: "#/components/responses/NoPrecondition"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteTemporaryOverride
+      summary: Delete the temporary override of a subject or an account
+      parameters:
+        - $ref: "#/components/parameters/ifMatch"
+      responses:
+        "204": {description: Deleted}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "412": {$ref: "#/components/responses/Stale"}
+        "428": {$ref: "#/components/responses/NoPrecondition"}
+        default: {$ref: "#/components/responses/Problem"}
+  /customer:
+    get:
+      operationId: explainCustomer
+      summary: Explain a caller's tier, limits and live use
+      description: What the query leaves out is taken from the last request that this instance saw. An empty parameter means that the token has none.
+      parameters:
+        - $ref: "#/components/parameters/subject"
+        - $ref: "#/components/parameters/account"
+        - {name: tier, in: query, schema: {type: string}, description: "The tier that the token claims."}
+        - {name: address, in: query, schema: {type: string}, description: "The key of limits counted by address. Alone, it names an anonymous caller."}
+      responses:
+        "200":
+          description: Where the caller stands
+          content: {application/json: {schema: {$ref: "#/components/schemas/Standing"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /customer/reset:
+    post:
+      operationId: resetCustomer
+      summary: Zero the counters and running periods of a subject or an account
+      description: A limit counted by account needs the account's reset. A reset cannot be rolled back.
+      parameters:
+        - $ref: "#/components/parameters/subject"
+        - $ref: "#/components/parameters/account"
+      responses:
+        "204": {description: Reset}
+        "422": {$ref: "#/components/responses/Invalid"}
+        default: {$ref: "#/components/responses/Problem"}
+  /usage:
+    get:
+      operationId: listUsage
+      summary: List recorded quota periods, the latest first
+      parameters:
+        - $ref: "#/components/parameters/subject"
+        - $ref: "#/components/parameters/account"
+        - {name: limit, in: query, schema: {type: string}, description: "The name of a limit."}
+        - {name: from, in: query, schema: {type: string, format: date-time}, description: "Only periods that end after this."}
+        - {name: to, in: query, schema: {type: string, format: date-time}, description: "Only periods that start before this."}
+        - $ref: "#/components/parameters/size"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: A page
+          content: {application/json: {schema: {$ref: "#/components/schemas/UsageList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /usage/fullest:
+    get:
+      operationId: listFullestQuotas
+      summary: List the running periods closest to their quota
+      parameters:
+        - {name: shadow, in: query, schema: {type: boolean, default: false}, description: "List the shadow quotas that are used up instead."}
+        - $ref: "#/components/parameters/size"
+      responses:
+        "200":
+          description: The fullest first
+          content: {application/json: {schema: {$ref: "#/components/schemas/UsageList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /refusals:
+    get:
+      operationId: listRefusals
+      summary: List the callers that this instance refused in the last hour
+      parameters:
+        - {name: shadow, in: query, schema: {type: boolean, default: false}, description: "List whom shadow limits would have refused in the last day instead."}
+        - {name: anonymous, in: query, schema: {type: boolean, default: false}, description: "List addresses instead of customers."}
+        - $ref: "#/components/parameters/size"
+      responses:
+        "200":
+          description: The latest first
+          content: {application/json: {schema: {$ref: "#/components/schemas/RefusalList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /history:
+    get:
+      operationId: listHistory
+      summary: List changes, the latest first
+      parameters:
+        - {name: kind, in: query, schema: {$ref: "#/components/schemas/Kind"}, description: "What was changed."}
+        - {name: name, in: query, schema: {type: string}, description: "The name of a tier or a policy."}
+        - $ref: "#/components/parameters/subject"
+        - $ref: "#/components/parameters/account"
+        - $ref: "#/components/parameters/size"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: A page
+          content: {application/json: {schema: {$ref: "#/components/schemas/ChangeList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /history/{id}/rollback:
+    post:
+      operationId: rollBack
+      summary: Put an item back as it was before a change
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: integer, format: int64}}
+      responses:
+        "200":
+          description: The new change
+          content: {application/json: {schema: {$ref: "#/components/schemas/Change"}}}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/CannotUndo"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        default: {$ref: "#/components/responses/Problem"}
+
+components:
+  parameters:
+    name: {name: name, in: path, required: true, schema: {type: string, pattern: "^[A-Za-z0-9_-]{1,64}$"}}
+    subject: {name: subject, in: query, schema: {type: string}, description: "Exact bytes, percent-encoded. Only /customer takes both a subject and an account."}
+    account: {name: account, in: query, schema: {type: string}, description: "Exact bytes, percent-encoded."}
+    size: {name: size, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}}
+    after: {name: after, in: query, schema: {type: string}, description: The "next" of the previous page.}
+    ifMatch: {name: If-Match, in: header, schema: {type: string}, description: "The ETag that was read, or * for any. Required if the item exists."}
+    ifNoneMatch: {name: If-None-Match, in: header, schema: {type: string}, description: "With *, an item that exists gives 412 instead of 428."}
+
+  headers:
+    ETag: {schema: {type: string}, description: "Changes with the item's content, even after an edit in plain SQL."}
+
+  responses:
+    DefaultTier:
+      description: The default tier
+      headers: {ETag: {$ref: "#/components/headers/ETag"}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/DefaultTier"}}}
+    Tier:
+      description: The tier
+      headers: {ETag: {$ref: "#/components/headers/ETag"}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Tier"}}}
+    Policy:
+      description: The policy
+      headers: {ETag: {$ref: "#/components/headers/ETag"}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}
+    Override:
+      description: The override
+      headers: {ETag: {$ref: "#/components/headers/ETag"}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Override"}}}
+    NotFound:
+      description: There is no such item or change
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    InUse:
+      description: Something still refers to the item, and the detail names it
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    CannotUndo:
+      description: The item has changed since or is in use, or the change is a usage reset
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    Stale:
+      description: Someone else changed the item after it was read
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    Invalid:
+      description: The catalog would be invalid, and errors lists every fault
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    NoPrecondition:
+      description: The item exists, and If-Match is missing
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    Problem:
+      description: "400 for a bad query or malformed JSON, 403 if unauthorised or cross-site, 413, 415, or 503 if a store fails"
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+
+  schemas:
+    Base64: {type: boolean, description: "True if the subject and account beside it are in base64, because one is not UTF-8."}
+    Kind: {type: string, enum: [tier, policy, override, default_tier, usage]}
+    Period: {type: string, enum: [day, week, month, year]}
+    Limit:
+      type: object
+      additionalProperties: false
+      required: [name, algorithm, limit]
+      properties:
+        name: {type: string, description: "In an override, search.burst names a limit of the policy search."}
+        algorithm: {type: string, enum: [token_bucket, sliding_window, fixed_window, concurrency, quota]}
+        limit: {type: integer, format: int64, minimum: 0, maximum: 1000000000000}
+        refill: {type: integer, format: int64}
+        window: {type: string, examples: [10s, 1d]}
+        segments: {type: integer}
+        period: {$ref: "#/components/schemas/Period"}
+        timezone: {type: string}
+        by: {type: string, description: "caller, account, ip, ip+agent, all or key:NAME"}
+        unit: {type: string, enum: [cost, requests]}
+        refund: {type: array, items: {type: string, examples: [5xx, "404"]}}
+        shadow: {type: boolean}
+        queue: {$ref: "#/components/schemas/Queue"}
+    Queue:
+      type: object
+      additionalProperties: false
+      required: [size]
+      properties:
+        size: {type: integer}
+        order: {type: string, enum: [oldest_first, newest_first]}
+        max_wait: {type: string}
+    DefaultTier:
+      type: object
+      additionalProperties: false
+      required: [default_tier]
+      properties:
+        default_tier: {type: string}
+    Tier:
+      type: object
+      description: Has limits, or is unlimited.
+      additionalProperties: false
+      properties:
+        rank: {type: integer}
+        unlimited: {type: boolean}
+        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+    PolicyTier:
+      type: object
+      additionalProperties: false
+      properties:
+        unlimited: {type: boolean}
+        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+    Policy:
+      type: object
+      additionalProperties: false
+      properties:
+        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+        tiers: {type: object, additionalProperties: {$ref: "#/components/schemas/PolicyTier"}}
+        skip: {type: array, items: {type: string}}
+    Override:
+      type: object
+      additionalProperties: false
+      properties:
+        subject: {type: string, writeOnly: true, description: "Optional, and must equal the query's."}
+        account: {type: string, writeOnly: true, description: "Optional, and must equal the query's."}
+        tier: {type: string}
+        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+        anchor: {type: string, format: date-time}
+        expires: {type: string, format: date-time, description: "Required in a temporary override, and refused in a lasting one."}
+        note: {type: string}
+    TierEntry:
+      type: object
+      required: [name, tier]
+      properties:
+        name: {type: string}
+        tier: {$ref: "#/components/schemas/Tier"}
+    PolicyEntry:
+      type: object
+      required: [name, policy]
+      properties:
+        name: {type: string}
+        policy: {$ref: "#/components/schemas/Policy"}
+    OverrideEntry:
+      type: object
+      required: [temporary, etag, override]
+      properties:
+        subject: {type: string}
+        account: {type: string}
+        base64: {$ref: "#/components/schemas/Base64"}
+        temporary: {type: boolean}
+        etag: {type: string}
+        override: {$ref: "#/components/schemas/Override"}
+        invalid: {type: string, description: "What is wrong with rows that were edited in plain SQL."}
+    Usage:
+      type: object
+      required: [name, period, start, end, used, limit, shadow]
+      properties:
+        subject: {type: string}
+        account: {type: string}
+        base64: {$ref: "#/components/schemas/Base64"}
+        name: {type: string}
+        period: {$ref: "#/components/schemas/Period"}
+        start: {type: string, format: date-time}
+        end: {type: string, format: date-time}
+        used: {type: integer, format: int64}
+        limit: {type: integer, format: int64, description: "The amount as of the last use in the period."}
+        shadow: {type: boolean}
+    Refusal:
+      type: object
+      required: [tier, name, count, since, last]
+      properties:
+        subject: {type: string}
+        account: {type: string}
+        base64: {$ref: "#/components/schemas/Base64"}
+        address: {type: string}
+        tier: {type: string}
+        name: {type: string, description: "The limit."}
+        count: {type: integer, format: int64}
+        since: {type: string, format: date-time}
+        last: {type: string, format: date-time}
+    Change:
+      type: object
+      required: [id, time, actor, kind, before, after]
+      properties:
+        id: {type: integer, format: int64}
+        time: {type: string, format: date-time}
+        actor: {type: string}
+        kind: {$ref: "#/components/schemas/Kind"}
+        name: {type: string}
+        subject: {type: string}
+        account: {type: string}
+        base64: {$ref: "#/components/schemas/Base64"}
+        temporary: {type: boolean}
+        before: {type: string, description: "Text for people, whose layout may change. Empty for a creation."}
+        after: {type: string, description: "Empty for a deletion."}
+        undoes: {type: integer, format: int64, description: "The change that this one rolled back."}
+    TierList:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/TierEntry"}}
+        next: {type: string, description: "Absent on the last page."}
+        invalid: {type: string, description: "What is wrong with rows that were edited in plain SQL."}
+    PolicyList:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/PolicyEntry"}}
+        next: {type: string, description: "Absent on the last page."}
+        invalid: {type: string, description: "What is wrong with rows that were edited in plain SQL."}
+    OverrideList:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/OverrideEntry"}}
+        next: {type: string, description: "Absent on the last page."}
+    UsageList:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Usage"}}
+        next: {type: string, description: "Absent on the last page."}
+    RefusalList:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Refusal"}}
+    ChangeList:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        next: {type: string, description: "Absent on the last page."}
+    Standing:
+      type: object
+      required: [summary, tier, tier_reason, limits]
+      properties:
+        subject: {type: string}
+        account: {type: string}
+        base64: {$ref: "#/components/schemas/Base64"}
+        address: {type: string}
+        claimed_tier: {type: string}
+        last_seen: {type: string, format: date-time, description: "Absent if this instance has not seen the caller lately."}
+        summary: {type: string, description: "Sentences for people, whose wording may change."}
+        tier: {type: string}
+        tier_reason: {type: string, enum: [anonymous, override, claim, default]}
+        tier_override: {$ref: "#/components/schemas/Origin"}
+        limits: {type: array, items: {$ref: "#/components/schemas/LimitStanding"}}
+    Origin:
+      type: object
+      description: The override that set a tier or a limit.
+      properties:
+        subject: {type: string}
+        account: {type: string}
+        base64: {$ref: "#/components/schemas/Base64"}
+        expires: {type: string, format: date-time}
+        note: {type: string}
+    LimitStanding:
+      type: object
+      required: [name, definition, source, refusing, recent_refusals]
+      properties:
+        name: {type: string}
+        definition: {$ref: "#/components/schemas/Limit"}
+        source: {type: string, enum: [tier, policy, override]}
+        override: {$ref: "#/components/schemas/Origin"}
+        use: {$ref: "#/components/schemas/Use"}
+        refusing: {type: boolean}
+        recent_refusals: {type: integer, format: int64, description: "On this instance."}
+    Use:
+      type: object
+      description: Absent if the limit counts by something that is not known, such as a key of the application.
+      required: [counter, used, remaining]
+      properties:
+        counter: {type: string, enum: [subject, account, address, all]}
+        used: {type: integer, format: int64}
+        remaining: {type: integer, format: int64}
+        reset_at: {type: string, format: date-time, description: "When the limit is whole again."}
+    Problem:
+      type: object
+      required: [type, title, status, detail]
+      properties:
+        type: {type: string}
+        title: {type: string}
+        status: {type: integer}
+        detail: {type: string}
+        errors: {type: array, items: {$ref: "#/components/schemas/Fault"}}
+    Fault:
+      type: object
+      required: [message]
+      properties:
+        tier: {type: string}
+        policy: {type: string}
+        limit: {type: string}
+        limit_number: {type: integer, description: "The position of the limit in its list, from 1."}
+        field: {type: string}
+        message: {type: string}
