@@ -206,7 +206,8 @@ func (s *Store) Catalog(ctx context.Context) (*tiers.Catalog, error) {
 		}
 		var problems tiers.Problems
 		catalog, problems = stored.catalog()
-		faults := new(invalidRows).addPlans(problems)
+		var faults invalidRows
+		faults.addPlans(problems)
 		err = t.eachOverride(func(row overrideRow) {
 			item, problems := checkOverride(catalog, row.key, row.content)
 			catalog.Overrides = append(catalog.Overrides, item.Override)

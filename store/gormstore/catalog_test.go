@@ -145,11 +145,14 @@ func TestEmptyDatabaseNamesTheFix(t *testing.T) {
 	equal(t, "overrides once seeded", len(poll(t, w).Overrides), 3)
 }
 
-// crowded has n overrides, a tenth of them with a limit.
+// crowded has n overrides, for accounts and then subjects, a tenth with a limit.
 func crowded(n int, tier string) *tiers.Catalog {
 	catalog := &tiers.Catalog{DefaultTier: "free", Tiers: map[string]tiers.Tier{"free": {Unlimited: true}, "gold": {Unlimited: true}}}
 	for i := range n {
 		o := tiers.Override{Customer: tiers.Customer{Subject: fmt.Sprintf("user-%06d", i)}, Tier: tier}
+		if i < n/2 {
+			o.Customer = tiers.Customer{Account: o.Subject}
+		}
 		if i%10 == 0 {
 			o.Limits = []limiter.Limit{perMinute("burst", int64(i))}
 		}

@@ -3,7 +3,6 @@ package gormstore
 import (
 	"encoding/base64"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -60,26 +59,6 @@ func customerFilter(c tiers.Customer) condition {
 		return always
 	}
 	return customerIs(c)
-}
-
-// customersIn returns conditions that match each of the customers once.
-func customersIn(customers []tiers.Customer) []condition {
-	var subjects, accounts []string
-	var conditions []condition
-	seen := make(map[tiers.Customer]bool, len(customers))
-	for _, c := range customers {
-		switch {
-		case seen[c]:
-		case c.Account == "":
-			subjects = append(subjects, escape(c.Subject))
-		case c.Subject == "":
-			accounts = append(accounts, escape(c.Account))
-		default: // a faulty row, which must be found to be deleted
-			conditions = append(conditions, customerIs(c))
-		}
-		seen[c] = true
-	}
-	return slices.Concat(conditions, in("account = '' AND subject", subjects), in("subject = '' AND account", accounts))
 }
 
 // checkCustomer applies the catalog's rules for naming a customer.

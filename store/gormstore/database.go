@@ -30,6 +30,12 @@ const (
 	abandonedSeconds = "30"
 )
 
+// postgresSettings last until the transaction ends. A plan that was cached while
+// a table was small must not scan it once it is large, and the cost that rules
+// scans out would otherwise set off the JIT compiler.
+const postgresSettings = "SELECT set_config('idle_in_transaction_session_timeout', '" + abandonedSeconds + "s', true), " +
+	"set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
+
 // A sequence is a row of ratelimit_sequences, which is also a lock. Whoever
 // needs both takes history first.
 type sequence string
@@ -123,8 +129,8 @@ func (d *database) attempt(ctx context.Context, writes bool, work func(*tx) erro
 	}
 	defer func() { _ = transaction.Rollback() }()
 	t := &tx{ctx: ctx, conn: transaction, dialect: d.dialect}
-	if writes && d.dialect == postgres {
-		if err := t.exec("SET LOCAL idle_in_transaction_session_timeout = '" + abandonedSeconds + "s'"); err != nil {
+	if d.dialect == postgres {
+		if err := t.exec(postgresSettings); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,7 +20,15 @@ import (
 func TestStoredDatabasesKeepOpening(t *testing.T) {
 	t.Parallel()
 	sqlrig.Each(t, func(t *testing.T, db *sqlrig.DB) {
-		dump, err := os.ReadFile(filepath.Join("testdata", "schema1", db.Dialect+".sql"))
+		product := db.Dialect
+		if db.Dialect == sqlrig.MySQL {
+			var version string
+			must(t, poolOf(t, db.Open(t)).QueryRow("SELECT VERSION()").Scan(&version))
+			if strings.Contains(version, "MariaDB") {
+				product = "mariadb"
+			}
+		}
+		dump, err := os.ReadFile(filepath.Join("testdata", "schema1", product+".sql"))
 		must(t, err)
 		runScript(t, db, dump)
 		s := open(t, db)

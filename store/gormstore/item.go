@@ -146,14 +146,14 @@ func (t *tx) get(key Key) (Item, error) {
 	}
 	item, _ := decode(key, c)
 	item.Version = canonical(key, c).version()
-	item.Invalid = new(invalidRows).addPlans(problemsIn(key, problems)).orNil()
+	item.Invalid = plansError(problemsIn(key, problems))
 	return item, nil
 }
 
 func (row overrideRow) item(plans *tiers.Catalog) Item {
 	item, problems := checkOverride(plans, row.key, row.content)
 	item.Version = canonical(row.key, row.content).version()
-	item.Invalid = new(invalidRows).addOverride(row.id, problems).orNil()
+	item.Invalid = overrideError(row.id, problems)
 	return item
 }
 

@@ -136,7 +136,7 @@ func (s *Store) Overrides(ctx context.Context, q OverrideQuery) (items []Item, n
 		if rows, err = t.selectOverrides(where, " ORDER BY subject, account, is_temporary"+q.Page.limit()); err != nil {
 			return err
 		}
-		return t.attachLimits(rows, in("override_id", idsOf(rows)), false)
+		return t.attachLimits(rows, t.idsIn("override_id", idsOf(rows)), false)
 	})
 	if err != nil {
 		return nil, "", wrap("listing overrides", err)

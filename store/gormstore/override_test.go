@@ -86,7 +86,7 @@ func TestCustomersAreExactBytes(t *testing.T) {
 		var customers []tiers.Customer
 		for _, id := range []string{
 			"acme", "Acme", "acme ", " acme", "acmé", "acme\x00", "acme\x00b", "\xff", "\xfe", "base64:/w==", "base64:YWNtZQ==",
-			"base64:", `a\b'"?$1%`, "🎉", "🎈", "7", "07", "7.0", strings.Repeat("\xff", 1024), strings.Repeat("\xff", 1023) + "\xfe",
+			"base64:", `a\b'"?$1%`, "🎉", "🎈", "NULL", "{a,b}", "7", "07", "7.0", strings.Repeat("\xff", 1024), strings.Repeat("\xff", 1023) + "\xfe",
 		} {
 			customers = append(customers, tiers.Customer{Subject: id}, tiers.Customer{Account: id})
 		}

@@ -87,7 +87,7 @@ func (t *tx) findOverrides(keys []Key, lock bool) (map[Key]overrideRow, error) {
 	for _, row := range rows {
 		found[row.key] = row
 	}
-	return found, t.attachLimits(rows, in("override_id", idsOf(rows)), lock)
+	return found, t.attachLimits(rows, t.idsIn("override_id", idsOf(rows)), lock)
 }
 
 func (t *tx) selectCustomers(keys []Key, lock bool) ([]overrideRow, error) {
@@ -96,7 +96,7 @@ func (t *tx) selectCustomers(keys []Key, lock bool) ([]overrideRow, error) {
 		customers[i] = key.Customer
 	}
 	var rows []overrideRow
-	for _, where := range customersIn(customers) {
+	for _, where := range t.customersIn("ratelimit_overrides", customers) {
 		batch, err := t.selectOverrides(where, t.locking(lock))
 		if err != nil {
 			return nil, err
@@ -173,7 +173,7 @@ func (t *tx) writeOverrides(stored map[Key]overrideRow, changes []change) error 
 }
 
 func (t *tx) deleteIn(table, column string, ids []int64) error {
-	for _, where := range in(column, ids) {
+	for _, where := range t.idsIn(column, ids) {
 		if err := t.exec("DELETE FROM "+table+" WHERE "+where.sql, where.args...); err != nil {
 			return err
 		}

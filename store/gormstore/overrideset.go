@@ -104,7 +104,7 @@ func (set overrideSet) merge(rows []overrideRow, catalog *tiers.Catalog, newCata
 
 func (o *watchedOverride) report(slot overrideSlot, problems tiers.Problems, update *feed.Update) {
 	if o.skipped = len(problems) > 0; o.skipped {
-		update.Skipped = append(update.Skipped, wrap("skipping an override", new(invalidRows).addOverride(o.id, problems)))
+		update.Skipped = append(update.Skipped, wrap("skipping an override", overrideError(o.id, problems)))
 		return
 	}
 	o.delivered = true

@@ -118,7 +118,7 @@ func (p planRows) checked() (*tiers.Catalog, error) {
 		return &tiers.Catalog{}, errEmpty
 	}
 	catalog, problems := p.catalog()
-	return catalog, new(invalidRows).addPlans(problems).orNil()
+	return catalog, plansError(problems)
 }
 
 // writePlan replaces one item's rows with canonical ones, or with none.

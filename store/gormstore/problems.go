@@ -72,6 +72,19 @@ func (e *invalidRows) orNil() error {
 	return e
 }
 
+// plansError and overrideError return nil for no problems.
+func plansError(problems tiers.Problems) error {
+	var e invalidRows
+	e.addPlans(problems)
+	return e.orNil()
+}
+
+func overrideError(id int64, problems tiers.Problems) error {
+	var e invalidRows
+	e.addOverride(id, problems)
+	return e.orNil()
+}
+
 func (e *invalidRows) add(p tiers.Problem, row, column string) {
 	if column != "" {
 		row += ", column " + column
@@ -79,7 +92,7 @@ func (e *invalidRows) add(p tiers.Problem, row, column string) {
 	e.problems, e.lines = append(e.problems, p), append(e.lines, row+": "+p.Message)
 }
 
-func (e *invalidRows) addPlans(problems tiers.Problems) *invalidRows {
+func (e *invalidRows) addPlans(problems tiers.Problems) {
 	tierAndPolicy := func(p tiers.Problem) string {
 		return "tier = " + catalogtext.Quote(p.Tier) + ", policy = " + catalogtext.Quote(p.Policy)
 	}
@@ -100,10 +113,9 @@ func (e *invalidRows) addPlans(problems tiers.Problems) *invalidRows {
 			e.add(p, "ratelimit_tiers (name = "+catalogtext.Quote(p.Tier)+")", columnOf(p.Field))
 		}
 	}
-	return e
 }
 
-func (e *invalidRows) addOverride(id int64, problems tiers.Problems) *invalidRows {
+func (e *invalidRows) addOverride(id int64, problems tiers.Problems) {
 	for _, p := range problems {
 		whose := " for " + describeCustomer(p.Customer)
 		switch {
@@ -116,7 +128,6 @@ func (e *invalidRows) addOverride(id int64, problems tiers.Problems) *invalidRow
 			e.add(p, fmt.Sprintf("ratelimit_overrides (id = %d)", id)+whose, columnOf(p.Field))
 		}
 	}
-	return e
 }
 
 func columnOf(field string) string {

@@ -67,8 +67,8 @@ func (t *tx) openLedger(entries []feed.Entry, now int64) (*ledger, error) {
 			l.meters, customers = append(l.meters, e.Meter), append(customers, e.Customer)
 		}
 	}
-	for _, where := range customersIn(customers) {
-		rows, err := t.selectUsage(where.and("end_us > ?", l.since), "")
+	for _, where := range t.customersIn("ratelimit_usage", customers, bound{"end_us >", l.since}) {
+		rows, err := t.selectUsage(where, "")
 		if err != nil {
 			return nil, err
 		}
@@ -141,22 +141,28 @@ func (t *tx) dropReset(entries []feed.Entry, generation int64) ([]feed.Entry, er
 // olderEnds returns, for meters that are about to begin a period, the end of
 // the last one that is too old to be in the ledger.
 func (l *ledger) olderEnds(t *tx, entries []feed.Entry) (map[feed.Meter]int64, error) {
-	var customers []tiers.Customer
-	earliest := l.since
+	// By period, so that one yearly quota does not fetch a year of everyone's days.
+	customers, earliest := map[string][]tiers.Customer{}, map[string]int64{}
 	for _, e := range entries {
-		if e.Units != 0 && l.find(e) == nil {
-			customers, earliest = append(customers, e.Customer), min(earliest, e.Start)
+		if e.Units == 0 || e.Start >= l.since || l.find(e) != nil {
+			continue
 		}
+		if start, ok := earliest[e.Period]; !ok || e.Start < start {
+			earliest[e.Period] = e.Start
+		}
+		customers[e.Period] = append(customers[e.Period], e.Customer)
 	}
 	ends := map[feed.Meter]int64{}
-	var m feed.Meter
-	var end int64
-	for _, where := range customersIn(customers) {
-		where = where.and("end_us > ? AND end_us <= ?", earliest, l.since)
-		err := t.each("SELECT "+meterColumns+", MAX(end_us) FROM ratelimit_usage WHERE "+where.sql+" GROUP BY "+meterColumns,
-			where.args, append(meterDest(&m), &end), func() { ends[m] = end })
-		if err != nil {
-			return nil, err
+	for period, start := range earliest {
+		// The subtraction keeps planners off the index of ends, where a range looks narrow.
+		for _, where := range t.customersIn("ratelimit_usage", customers[period], bound{"end_us >", start}, bound{"end_us - 0 <=", l.since}) {
+			rows, err := t.selectUsage(where.and("period = ?", period), "")
+			if err != nil {
+				return nil, err
+			}
+			for _, row := range rows {
+				ends[row.Meter] = max(ends[row.Meter], row.end)
+			}
 		}
 	}
 	return ends, nil

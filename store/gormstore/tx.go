@@ -163,47 +163,6 @@ func repeat(item string, n int) string {
 	return strings.Repeat(item+", ", n-1) + item
 }
 
-// A condition is a piece of a WHERE clause.
-type condition struct {
-	sql  string
-	args values
-}
-
-var always = condition{sql: "1 = 1"}
-
-func (c condition) and(sql string, args ...any) condition {
-	return condition{c.sql + " AND " + sql, slices.Concat(c.args, args)}
-}
-
-// in returns conditions that between them match the keys. Their lists are
-// padded to powers of two, as in insert.
-func in[K int64 | string](column string, keys []K) []condition {
-	var conditions []condition
-	for batch := range slices.Chunk(keys, batchSize) {
-		args := make(values, 1<<bits.Len(uint(len(batch)-1)))
-		for i := range args {
-			args[i] = batch[min(i, len(batch)-1)]
-		}
-		conditions = append(conditions, condition{column + " IN (" + repeat("?", len(args)) + ")", args})
-	}
-	return conditions
-}
-
-// beyond narrows c to the rows that sort past a key, where op is ">" or "<".
-func (t *tx) beyond(c condition, op string, columns []string, key values) condition {
-	if t.dialect != mysql {
-		return c.and("("+strings.Join(columns, ", ")+") "+op+" ("+repeat("?", len(key))+")", key...)
-	}
-	// MySQL uses no index for a comparison of rows.
-	last := len(columns) - 1
-	sql, args := columns[last]+" "+op+" ?", key[last:]
-	for i := last - 1; i >= 0; i-- {
-		sql = fmt.Sprintf("(%[1]s %[2]s ? OR %[1]s = ? AND %[3]s)", columns[i], op, sql)
-		args = append(values{key[i], key[i]}, args...)
-	}
-	return c.and(sql, args...)
-}
-
 // A cell reads a column as text, with NULL as "". What people type is parsed
 // later, because SQLite lets any column hold anything.
 type cell string

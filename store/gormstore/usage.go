@@ -40,15 +40,12 @@ const (
 	usageColumns = meterColumns + ", start_us, end_us, used, amount, shadow"
 )
 
-func meterDest(m *feed.Meter) values {
-	return values{identity(&m.Customer.Subject), identity(&m.Customer.Account), &m.Policy, &m.Name, &m.Period, &m.By}
-}
-
 func (t *tx) selectUsage(where condition, tail string) ([]usageRow, error) {
 	var rows []usageRow
 	var r usageRow
 	err := t.each("SELECT "+usageColumns+", id FROM ratelimit_usage WHERE "+where.sql+tail, where.args,
-		append(meterDest(&r.Meter), &r.start, &r.end, &r.used, &r.amount, &r.shadow, &r.id),
+		values{identity(&r.Customer.Subject), identity(&r.Customer.Account), &r.Policy, &r.Name, &r.Period, &r.By,
+			&r.start, &r.end, &r.used, &r.amount, &r.shadow, &r.id},
 		func() { rows = append(rows, r) })
 	return rows, err
 }
@@ -95,8 +92,8 @@ func (s *Store) Usage(ctx context.Context, q UsageQuery) (periods []Usage, next 
 		if !dotted {
 			policy, name = "", policy
 		}
-		if catalogtext.CheckName(name) != nil || dotted && catalogtext.CheckName(policy) != nil {
-			return nil, "", nil // no row has such a name, and MySQL could not compare it
+		if strings.ContainsFunc(policy+name, func(r rune) bool { return r < ' ' || r > '~' }) {
+			return nil, "", nil // no row has such a name, and not every database could compare it
 		}
 		filter = filter.and("policy = ? AND name = ?", policy, name)
 	}
