@@ -28,6 +28,15 @@ var extremeCases = []testCase{
 		r.passes(rule, maxLimit-1)
 		r.refuses(rule, 1, 316)
 	}},
+	{"products beyond a double are not rounded", func(r *rig) {
+		// Each bucket fills in exactly its window, which any rounding would miss.
+		for i := range int64(30) {
+			amount, window := maxLimit-i*9_999_999_967, maxWindow-i*999_999_999_989
+			rule := bucket(amount, amount, window)
+			r.equal("reset", r.passes(rule, amount).Reset, window)
+			r.refuses(rule, amount, window)
+		}
+	}},
 	{"the longest windows end on time", func(r *rig) {
 		rules := []*count.Rule{fixed(1, maxWindow), exact(1, maxWindow), segmented(1, maxWindow, 7), bucket(1, 1, maxWindow)}
 		for _, rule := range rules {
