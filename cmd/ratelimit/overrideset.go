@@ -1,0 +1,175 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/store/gormstore"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// An overrideEdit is the flags of "override set".
+type overrideEdit struct {
+	customer  tiers.Customer
+	patch     gormstore.Patch
+	limits    []limitEdit
+	like      string
+	temporary bool
+	// expires is zero to keep the temporary override's own.
+	expires time.Time
+}
+
+func (a *app) overrideSetCommand() *cobra.Command {
+	var (
+		e                  overrideEdit
+		tier, note, length string
+		anchor             time.Time
+		limits             []string
+	)
+	cmd := &cobra.Command{
+		Use:   "set (--subject NAME | --account NAME)",
+		Short: "Change the named fields of a customer's override",
+		Long: `Change the named fields of a customer's override, creating it if need be. An empty
+value clears a field. With --for, --until or --temporary it is the override that
+expires, and the lasting one is left alone.
+
+--limit takes NAME=AMOUNT, then any FIELD=VALUE of the catalog file. The other fields
+stay as the customer has them now, so that their usage is kept. With algorithm=…
+the limit has only the fields given.`,
+		Example: `  ratelimit override set --account acme --tier gold --anchor 2027-01-31
+  ratelimit override set --subject ann --for 3d --limit monthly=50000 --note "data import"
+  ratelimit override set --subject ann --limit 'search.burst=600 segments=6' --like gold
+  ratelimit override set --subject ann --limit 'running=5 algorithm=concurrency'`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			flags := cmd.Flags()
+			e.patch.Tier, e.patch.Note = ifGiven(flags, "tier", &tier), ifGiven(flags, "note", &note)
+			e.patch.Anchor = ifGiven(flags, "anchor", &anchor)
+			if !slices.ContainsFunc([]string{"tier", "note", "anchor", "limit", "remove-limit", "for", "until"}, flags.Changed) {
+				return errors.New("name something to change: --tier, --limit, --remove-limit, --anchor, --note, --for or --until")
+			}
+			if err := errors.Join(e.readExpiry(flags, length), e.readLimits(limits)); err != nil {
+				return err
+			}
+			return a.withStore(cmd.Context(), editing, func(ctx context.Context, store *gormstore.Store) error {
+				return a.setOverride(ctx, store, e)
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	customerFlags(cmd, &e.customer)
+	flags.StringVar(&tier, "tier", "", "the `tier`, which beats the token's")
+	flags.StringArrayVar(&limits, "limit", nil, "set a `limit`: 'NAME=AMOUNT [FIELD=VALUE...]'; may be repeated")
+	flags.Var((*name)(&e.like), "like", "the `tier` from which --limit takes the fields that it does not name")
+	flags.StringArrayVar(&e.patch.RemoveLimits, "remove-limit", nil, "take the limit of this `name` out of the override; may be repeated")
+	flags.Var((*instant)(&anchor), "anchor", "the billing date, which monthly and yearly quotas follow")
+	flags.StringVar(&note, "note", "", "a `text` that says why")
+	flags.StringVar(&length, "for", "", "expire after this `duration`, such as 12h or 3d")
+	flags.Var((*instant)(&e.expires), "until", "expire at this time; a date alone is its first moment in UTC")
+	flags.BoolVar(&e.temporary, "temporary", false, "change the running temporary override, and keep its expiry")
+	cmd.MarkFlagsMutuallyExclusive("for", "until")
+	return cmd
+}
+
+func ifGiven[T string | time.Time](flags *pflag.FlagSet, name string, value *T) *T {
+	if flags.Changed(name) {
+		return value
+	}
+	return nil
+}
+
+func (e *overrideEdit) readExpiry(flags *pflag.FlagSet, length string) error {
+	switch {
+	case flags.Changed("for"):
+		d, err := catalogtext.ParseDuration(length)
+		if err != nil {
+			return badFlag("for", err)
+		} else if d < time.Second {
+			return badFlag("for", fmt.Errorf("%q is too short; give 1s or more", length))
+		}
+		e.expires = time.Now().Add(d).Round(time.Second)
+	case !flags.Changed("until"):
+		return nil
+	case !e.expires.After(time.Now()):
+		return badFlag("until", errors.New("give a time in the future; to end an override now, use 'override remove --temporary'"))
+	}
+	e.temporary = true
+	return nil
+}
+
+func (e *overrideEdit) readLimits(specs []string) error {
+	for _, spec := range specs {
+		edit, err := parseLimitEdit(spec)
+		if err != nil {
+			return badFlag("limit", err)
+		}
+		if slices.ContainsFunc(e.limits, func(earlier limitEdit) bool { return earlier["name"] == edit["name"] }) {
+			return badFlag("limit", fmt.Errorf("%q is given twice; put all its fields in one --limit", edit["name"]))
+		}
+		e.limits = append(e.limits, edit)
+	}
+	return nil
+}
+
+func (a *app) setOverride(ctx context.Context, store *gormstore.Store, e overrideEdit) error {
+	before, err := readDeal(ctx, store, e.customer)
+	if err != nil {
+		return err
+	}
+	if err := e.completeLimits(ctx, store, before); err != nil {
+		return err
+	}
+	switch expires := cmp.Or(e.expires, before.inForce(true).Expires); {
+	case !e.temporary:
+		err = store.SetOverride(ctx, e.customer, e.patch)
+	case expires.IsZero():
+		err = exitWith(exitRefused, errors.New("the customer has no running temporary override; start one with --for or --until"))
+	default:
+		err = store.SetTemporaryOverride(ctx, e.customer, expires, e.patch)
+	}
+	if err != nil {
+		return err
+	}
+	return a.printEdit(ctx, store, before, e.temporary)
+}
+
+// completeLimits puts whole limits in the patch, which takes no others.
+func (e *overrideEdit) completeLimits(ctx context.Context, store *gormstore.Store, d deal) error {
+	if len(e.limits) == 0 {
+		return nil
+	}
+	plans, err := store.Plans(ctx)
+	if err != nil {
+		return err
+	}
+	// The override being edited lies on the lasting one, if it is not that itself.
+	var under tiers.Override
+	if e.temporary {
+		under = d.inForce(false)
+	}
+	edited := d.inForce(e.temporary)
+	if e.patch.Tier != nil {
+		edited.Tier = catalogtext.Name(*e.patch.Tier)
+	}
+	from := origin{plans: plans, tier: cmp.Or(edited.Tier, under.Tier), overrides: []*tiers.Override{&under, &edited}}
+	if e.like != "" {
+		from.tier, from.overrides = catalogtext.Name(e.like), nil
+	}
+	for _, edit := range e.limits {
+		l, err := edit.complete(from)
+		if err != nil {
+			return exitWith(exitRefused, fmt.Errorf("--limit %s: %w", edit["name"], err))
+		}
+		e.patch.Limits = append(e.patch.Limits, l)
+	}
+	return nil
+}

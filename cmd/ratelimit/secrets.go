@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+var (
+	// credentials matches URLs with a password, and the drivers' own notations.
+	credentials = regexp.MustCompile(
+		`(?is)\b(postgres(ql)?|mysql|mariadb):/.*@|://[^/\s]*:\S*@|:.*@(tcp|unix)?(\(.*\))?/|=.*password=|password=.*=|\?(ssl)?password=`)
+	flagPrefix = regexp.MustCompile(`^--[a-z-]+=`)
+)
+
+// secrets keeps database URLs from the parser, whose errors quote arguments. A
+// URL in the wrong place would otherwise reach a CI log, or the history.
+type secrets struct{ byStandIn map[string]string }
+
+// hide replaces each argument that may hold a password by a stand-in.
+func (s *secrets) hide(args []string) []string {
+	s.byStandIn = map[string]string{}
+	hidden := make([]string, len(args)) // not nil, which cobra takes to mean os.Args
+	for i, arg := range args {
+		prefix := flagPrefix.FindString(arg)
+		if value := arg[len(prefix):]; credentials.MatchString(value) {
+			standIn := fmt.Sprintf("[database URL %d]", len(s.byStandIn)+1)
+			s.byStandIn[standIn], arg = value, prefix+standIn
+		}
+		hidden[i] = arg
+	}
+	return hidden
+}
+
+func (s *secrets) reveal(value string) string {
+	if secret, ok := s.byStandIn[value]; ok {
+		return secret
+	}
+	return value
+}
+
+func (s *secrets) checkPlaces(cmd *cobra.Command, args []string) error {
+	values := slices.Clone(args)
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if f.Name != "db" {
+			values = append(values, f.Value.String())
+		}
+	})
+	for standIn := range s.byStandIn {
+		if slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, standIn) }) {
+			return errors.New("an argument looks like a database URL with a password; put it after --db, or in " + dbVariable)
+		}
+	}
+	return nil
+}
