@@ -16,9 +16,7 @@ import (
 	"github.com/ratelimit/ratelimit/tiers"
 )
 
-const (
-	get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
-)
+const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
 
 func tierOf(amount int) string {
 	return fmt.Sprintf(`{"limits":[{"name":"burst","algorithm":"fixed_window","limit":%d,"window":"1h"}]}`, amount)

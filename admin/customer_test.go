@@ -4,11 +4,15 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/ratelimit/ratelimit/internal/testrig/redisrig"
+	"github.com/ratelimit/ratelimit/internal/testrig/sqlrig"
 	"github.com/ratelimit/ratelimit/limiter"
 	"github.com/ratelimit/ratelimit/store/gormstore"
+	"github.com/ratelimit/ratelimit/store/redisstore"
 	"github.com/ratelimit/ratelimit/tiers"
 )
 
@@ -22,7 +26,7 @@ func TestVerdicts(t *testing.T) {
 	r.wantCall(identity{Subject: "costly"}, 9000, http.StatusOK)
 	r.open("customer?subject=costly").want(http.StatusOK, "No limit is refusing")
 	r.wantCall(identity{Subject: "costly"}, 2000, http.StatusTooManyRequests)
-	r.open("customer?subject=costly").want(http.StatusOK, "“monthly” refuses", "cost 2,000, and 1,000 is left")
+	r.open("customer?subject=costly").want(http.StatusOK, "“monthly” refuses their costlier requests", "cost 2,000, and 1,000 is left")
 	r.wantCall(identity{Subject: "costly"}, 10001, http.StatusTooManyRequests)
 	r.open("customer?subject=costly").want(http.StatusOK, "until it is raised")
 
@@ -43,7 +47,7 @@ func TestSearch(t *testing.T) {
 	r.wantCall(identity{Subject: "cus_Blue", Account: "globex"}, 1, http.StatusOK)
 	r.wantCall(identity{Subject: "acme"}, 1, http.StatusOK)
 	for q, want := range map[string]string{
-		" cus_Blue ": "customer?subject=cus_Blue", "globex": "customer?account=globex", "nightly-export": "customer?subject=nightly-export",
+		"cus_Blue\u00a0": "customer?subject=cus_Blue", "globex": "customer?account=globex", "nightly-export": "customer?subject=nightly-export",
 	} {
 		if got := r.open("find?q=" + url.QueryEscape(q)).header.Get("Location"); got != want {
 			t.Errorf("searching for %q leads to %q, want %q", q, got, want)
@@ -161,4 +165,19 @@ func TestReports(t *testing.T) {
 	r.open("quotas").want(http.StatusOK, "heavy subject · monthly 95% 9,500 of 10,000", "light subject · monthly 10%")
 	r.open("shadow").want(http.StatusOK, "monthly-next 3 requests", "heavy subject · monthly-next 100%").wantNo("light")
 	r.open("customer?subject=heavy").want(http.StatusOK, "monthly by month", "9.5k")
+}
+
+func TestLiveUseOnRedis(t *testing.T) {
+	redis, database := redisrig.Start(t), sqlrig.New(t, sqlrig.SQLite)
+	patient := redisstore.WithTimeout(5 * time.Second)
+	serving, console := newInstance(t, database, redisstore.New(redis.Client(), patient)), newInstance(t, database, redisstore.New(redis.Client(), patient))
+	for range 3 {
+		serving.wantCall(identity{Subject: "cus_1"}, 1, http.StatusOK)
+	}
+	console.open("customer?subject=cus_1").want(http.StatusOK, "has not seen this subject", "3 of 100").wantNo("Redis is failing")
+
+	redis.Kill()
+	eventually(t, 30*time.Second, "the page says that Redis is failing", func() bool {
+		return strings.Contains(console.open("customer?subject=cus_1").want(http.StatusOK).text(), "Redis is failing")
+	})
 }

@@ -92,7 +92,7 @@ func TestEditingLimits(t *testing.T) {
 func TestCreatingAndDeleting(t *testing.T) {
 	r := newRig(t)
 	r.open("tier").form("tier").submit("name", " Partner ", "unlimited", "true").follow().want(http.StatusOK, "partner")
-	r.open("override").form("override").submit("kind", "account", "customer", "globex", "tier", "partner", "expires", "2100-01-01").
+	r.open("override").form("override").submit("kind", "account", "customer", "globex", "tier", "partner", "expires", "2100-01-01 09:00").
 		follow().want(http.StatusOK, "globex")
 	if got := r.item(temporaryKey(tiers.Customer{Account: "globex"})).Override; got.Tier != "partner" || got.Expires.Year() != 2100 {
 		t.Errorf("the override is %+v", got)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/ratelimit/ratelimit"
 	"github.com/ratelimit/ratelimit/internal/testrig/sqlrig"
+	"github.com/ratelimit/ratelimit/limiter"
 	"github.com/ratelimit/ratelimit/store/gormstore"
 	"github.com/ratelimit/ratelimit/tiers"
 )
@@ -44,9 +45,9 @@ type rig struct {
 	router   *gin.Engine
 }
 
-func newRig(t *testing.T) *rig { return newInstance(t, sqlrig.New(t, sqlrig.SQLite)) }
+func newRig(t *testing.T) *rig { return newInstance(t, sqlrig.New(t, sqlrig.SQLite), nil) }
 
-func newInstance(t *testing.T, database *sqlrig.DB) *rig {
+func newInstance(t *testing.T, database *sqlrig.DB, counter limiter.Counter) *rig {
 	t.Helper()
 	r := &rig{t: t, database: database, db: database.Open(t), router: gin.New()}
 	text, err := os.ReadFile("testdata/plans.yaml")
@@ -56,7 +57,7 @@ func newInstance(t *testing.T, database *sqlrig.DB) *rig {
 	r.store, err = gormstore.Open(t.Context(), r.db)
 	must(t, err)
 	must(t, r.store.Seed(t.Context(), catalog))
-	r.limiter, err = ratelimit.New(t.Context(), ratelimit.Config{Tiers: r.store, Identify: func(c *gin.Context) ratelimit.Caller {
+	r.limiter, err = ratelimit.New(t.Context(), ratelimit.Config{Tiers: r.store, Counter: counter, Identify: func(c *gin.Context) ratelimit.Caller {
 		return ratelimit.Caller{Subject: c.Query("sub"), Account: c.Query("org"), Tier: c.Query("claim")}
 	}})
 	must(t, err)

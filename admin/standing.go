@@ -18,6 +18,8 @@ type standing struct {
 	Seen time.Time
 	// Assumed is true if the operator said what the token holds.
 	Assumed bool
+	// Degraded is true while Redis is down, and this instance counts alone.
+	Degraded bool
 
 	Tier      string
 	Reason    engine.TierReason
@@ -65,6 +67,7 @@ func (s *server) standing(r *request) (*standing, error) {
 		return nil, err
 	}
 	st.Tier, st.Reason, st.TierSetBy = live.Tier, live.Reason, live.TierSetBy
+	st.Degraded = s.engine.Stats().Fallback
 	byLimit := sumByLimit(refusals)
 	for _, l := range live.Limits {
 		policy, _ := l.Limit.SplitName()
@@ -76,6 +79,11 @@ func (s *server) standing(r *request) (*standing, error) {
 		})
 	}
 	return st, nil
+}
+
+// Guessed reports whether a token that nobody here has seen could change the limits.
+func (st *standing) Guessed() bool {
+	return st.Seen.IsZero() && !st.Assumed && (st.Caller.Subject != "" || st.Caller.Account != "" && st.TierSetBy == nil)
 }
 
 // recall fills in what the query left open.

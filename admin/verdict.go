@@ -29,6 +29,14 @@ type verdict struct {
 }
 
 func (st *standing) verdict(now time.Time) verdict {
+	v := st.judge(now)
+	if st.Degraded {
+		v.Detail += " Redis is failing, so use may be this instance's alone."
+	}
+	return v
+}
+
+func (st *standing) judge(now time.Time) verdict {
 	var refusing, lately, closed []*limitStanding
 	for _, l := range st.Limits {
 		switch {
@@ -59,10 +67,14 @@ func (st *standing) verdict(now time.Time) verdict {
 }
 
 func refusingVerdict(l *limitStanding, others []*limitStanding, now time.Time) verdict {
-	v := verdict{Tone: toneBad, Headline: fmt.Sprintf("“%s” refuses their requests %s.", l.Limit.Name, l.until(now))}
-	if l.Policy != "" {
-		v.Headline = fmt.Sprintf("“%s” refuses their requests to %s routes %s.", l.Limit.Name, l.Policy, l.until(now))
+	which := "their requests"
+	if l.Status.Remaining > 0 {
+		which = "their costlier requests"
 	}
+	if l.Policy != "" {
+		which += " to " + l.Policy + " routes"
+	}
+	v := verdict{Tone: toneBad, Headline: fmt.Sprintf("“%s” refuses %s %s.", l.Limit.Name, which, l.until(now))}
 	v.Detail = "It allows " + catalogtext.Describe(l.Limit)
 	if l.Known && l.Limit.Amount > 0 {
 		v.Detail += fmt.Sprintf(", and %s has used %s", l.ownerName(), grouped(l.Status.Used))

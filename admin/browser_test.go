@@ -1,0 +1,150 @@
+package admin
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+)
+
+func TestInABrowser(t *testing.T) {
+	r := newRig(t)
+	b := newBrowser(t, r)
+	t.Run("the whole story", func(t *testing.T) { testStory(r.in(t), b.in(t)) })
+	t.Run("by keyboard", func(t *testing.T) { testKeyboard(r.in(t), b.in(t)) })
+	t.Run("markup stays text", func(t *testing.T) { testMarkup(r.in(t), b.in(t)) })
+	t.Run("every page", func(t *testing.T) { testEveryPage(r.in(t), b.in(t)) })
+}
+
+// in returns the same rig for a subtest.
+func (r *rig) in(t *testing.T) *rig {
+	inner := *r
+	inner.t = t
+	return &inner
+}
+
+func testStory(r *rig, b *browser) {
+	who := identity{Subject: "cus_story", Account: "story-labs", Claim: "free"}
+	r.exhaust(who)
+	other := newInstance(r.t, r.database, nil)
+	eventually(r.t, 10*time.Second, "the other instance refuses too", func() bool { return other.call("/work", who, 1) == http.StatusTooManyRequests })
+
+	b.open("")
+	b.load(click(`#refused a[href$="cus_story"]`))
+	b.wantText("#verdict", "“monthly” refuses their requests until")
+
+	b.load(retype(".grant[open] [name=amount]", "15000"), click(".grant[open] button"))
+	b.wantText("[role=status]", "Granted")
+	b.wantText("#account-card", "ends in 24 hours")
+	r.wantCall(who, 1, http.StatusOK)
+	eventually(r.t, 2*time.Second, "the other instance admits them", func() bool { return other.call("/work", who, 1) == http.StatusOK })
+
+	b.load(click(`nav a[href=history]`))
+	b.wantText(".changes li", operator+" created the temporary override of account story-labs")
+	b.load(click(".changes li button"))
+	b.wantText("[role=status]", "Rolled back")
+	r.wantCall(who, 1, http.StatusTooManyRequests)
+}
+
+func testKeyboard(r *rig, b *browser) {
+	who := identity{Subject: "cus_keys"}
+	r.exhaust(who)
+	b.open("")
+	b.do(chromedp.KeyEvent("\t\r\t"))
+	if got := ask[string](b, "document.activeElement.id"); got != "q" {
+		b.t.Fatalf("after the skip link, Tab goes to %q, want the search", got)
+	}
+	b.load(chromedp.KeyEvent("cus_keys\r"))
+	b.tabTo(".grant[open] [name=amount]")
+	b.load(chromedp.KeyEvent("10500\r"))
+	b.wantText(".limit", "10,000 of 10,500")
+
+	// Enter saves, although "Add a limit" comes before Save.
+	b.open("tier?name=gold")
+	b.tabTo(`[name="limits..0.window"]`)
+	b.load(chromedp.KeyEvent("60\r"))
+	b.wantText("[role=alert]", "Nothing was saved")
+	b.tabTo("[role=alert] a")
+	b.do(click("[role=alert] a")) // chromedp would send Enter's character on to the field
+	eventually(b.t, 5*time.Second, "the error's link leads to its field", func() bool { return ask[bool](b, "document.activeElement.matches('[aria-invalid]')") })
+	b.load(retype("[aria-invalid]", "20m\r"))
+	if got := r.item(gold).Tier.Limits[0].Window; got != 20*time.Minute {
+		b.t.Errorf("the window is %v, want 20m", got)
+	}
+
+	b.open("tier?name=gold")
+	b.tabTo("[name=add]")
+	b.load(chromedp.KeyEvent("\r"))
+	eventually(b.t, 5*time.Second, "the new limit has the focus", func() bool { return ask[string](b, "document.activeElement.id") == "limits..3.name" })
+	b.do(chromedp.KeyEvent("daily\tQ\t9\t"))
+	if got := ask[string](b, "document.activeElement.id"); got != "limits..3.period" {
+		b.t.Errorf("after a quota's limit, Tab goes to %q, want its period", got)
+	}
+}
+
+func testMarkup(r *rig, b *browser) {
+	const note = "</textarea><h6>note</h6>"
+	who := identity{Subject: awkward, Account: "<h6>account</h6>", Claim: "<h6>claim</h6>"}
+	r.exhaust(who)
+	b.open("")
+	b.load(click("#refused a.name"))
+	b.wantText("h1", `<img src=x onerror=alert(1)>/../"a&b=c#d\r\n\x00\xff`)
+	b.load(retype(".grant[open] [name=note]", note+"\r"))
+	r.wantCall(who, 1, http.StatusOK)
+
+	account := "account=" + url.QueryEscape(who.Account)
+	for target, shows := range map[string]string{
+		"": who.Account, "find?q=" + url.QueryEscape("<h6>"): who.Account, "overrides": note, "history": note, "shadow": who.Account,
+		callerLink(who).String(): who.Claim, "customer?" + account: "<img src=x", "override?temporary=true&" + account: who.Account,
+	} {
+		b.open(target)
+		b.wantText("main", shows)
+		if ask[bool](b, "document.querySelector('h6, main img, script') !== null") {
+			b.t.Errorf("%s has markup from a caller or a note", target)
+		}
+	}
+}
+
+// pageFaults lists what is wrong with the page that is open.
+const pageFaults = `(() => {
+	const faults = [], all = s => [...document.querySelectorAll(s)], root = document.documentElement;
+	if (root.scrollWidth > root.clientWidth) faults.push("it scrolls sideways");
+	for (const e of all("main *:not(.scroll *, option, title)"))
+		if (e.checkVisibility() && e.getBoundingClientRect().right > root.clientWidth) faults.push("cut off: " + e.outerHTML.slice(0, 80));
+	for (const e of all("input:not([type=hidden]), select, textarea")) if (!e.labels.length) faults.push("no label: " + e.name);
+	for (const e of all("[id]")) if (document.getElementById(e.id) !== e) faults.push("two elements are " + e.id);
+	for (const r of performance.getEntriesByType("resource"))
+		if (!r.name.startsWith(location.origin + "/admin/") || r.responseStatus !== 200) faults.push("it loads " + r.name);
+	if (all("[style], style, script").length) faults.push("it has what the content policy blocks");
+	if (all("h1").length !== 1) faults.push("it needs one h1");
+	if (performance.getEntriesByType("navigation")[0].responseStatus !== 200) faults.push("its status is not 200");
+	return faults;
+})()`
+
+func testEveryPage(r *rig, b *browser) {
+	long := identity{Subject: strings.Repeat("w", 300), Account: strings.Repeat("m", 300)}
+	r.exhaust(long)
+	r.waitForUsage(1)
+	r.open(callerLink(long).String()).form("grant", "limit", "burst").submit("note", long.Subject).want(http.StatusSeeOther)
+
+	b.screen(375, "light")
+	for _, target := range []string{
+		"", "find?q=w", callerLink(long).String(), "customer?subject=unseen", "customer?account=acme", "customer?address=192.0.2.1",
+		"plans", "tier?name=free", "tier", "policy?name=search", "overrides", "override", "override?account=acme", "quotas", "shadow", "history",
+	} {
+		b.open(target)
+		ask[bool](b, "document.querySelectorAll('details').forEach(d => d.open = true), true")
+		for _, fault := range firstOf(ask[[]string](b, pageFaults), 3) {
+			b.t.Errorf("%.40s: %s", target, fault)
+		}
+	}
+
+	const background = "getComputedStyle(document.body).backgroundColor"
+	light := ask[string](b, background)
+	if b.screen(375, "dark"); ask[string](b, background) == light {
+		b.t.Errorf("the background stays %s in the dark", light)
+	}
+}
