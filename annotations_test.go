@@ -118,12 +118,33 @@ func TestAWrappedAnnotationIsReportedAndStillGuards(t *testing.T) {
 	a.log.wantOnce(t, "cannot see it")
 }
 
-func TestAReplacedContextDoesNotLockCallersOut(t *testing.T) {
+func TestALaterMiddlewareMayReplaceTheContext(t *testing.T) {
 	a := newApp(t, withPolicies, ratelimit.Config{})
 	detach := func(c *gin.Context) { c.Request = c.Request.WithContext(context.Background()) }
-	a.GET("/private", detach, ratelimit.RequireCaller(), ok)
-	a.want([]int{401}, "/private")
-	a.want([]int{200}, "/private", as("a", ""))
+	a.addMetered(detach, a.limiter.Middleware(), ratelimit.RequireCaller())
+	a.want([]int{401}, "/work")
+	a.want([]int{200}, "/work?cost=1&settle=7", as("a", ""))
+	a.wantUsed(7, "a", "burst")
+}
+
+func TestAStrayPreflightStillMeetsRequireCaller(t *testing.T) {
+	a := newApp(t, oneTier(perMinute(1)), ratelimit.Config{})
+	a.NoRoute(ratelimit.RequireCaller(), ok)
+	a.want([]int{401, 401}, "/any", method(http.MethodOptions), header("Access-Control-Request-Method", "GET"))
+}
+
+func TestAForwardedRequestPaysTheHigherCost(t *testing.T) {
+	a := newApp(t, withPolicies, ratelimit.Config{})
+	a.addMetered()
+	a.NoRoute(func(c *gin.Context) {
+		c.Request.URL.Path = strings.ToLower(c.Request.URL.Path)
+		a.HandleContext(c)
+		c.Abort()
+	})
+	for query, want := range map[string]int64{"cost=6": 6, "cost=6&settle=2": 2, "cost=6&settle=9": 9, "cost=6&settle=0": 0} {
+		a.get("/WORK?"+query, as(query, ""))
+		a.wantUsed(want, query, "burst")
+	}
 }
 
 func TestOneRequestIsChargedOnce(t *testing.T) {
@@ -140,6 +161,11 @@ func TestOneRequestIsChargedOnce(t *testing.T) {
 	})
 	a.want([]int{200, 200, 200, 429}, "/forwards", as("b", ""))
 	a.wantUsed(4, "b", "burst")
+
+	inner := gin.New()
+	inner.Use(a.limiter.Middleware()).GET("/nested", ok)
+	a.GET("/nested", gin.WrapH(inner))
+	a.wantPasses(10, 12, "/nested", as("c", ""))
 }
 
 func TestARequestMadeInProcessIsChargedItself(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/gin-gonic/gin"
 	"github.com/golang-jwt/jwt/v5"
@@ -115,6 +117,19 @@ func TestBy(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASlowKeyIsChargedWhenItArrives(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slowBody := func(c *gin.Context) string {
+			time.Sleep(time.Duration(number(c, "s")) * time.Second)
+			return "user"
+		}
+		a := newApp(t, oneTier(perMinute(1)+", by: 'key:user'"), ratelimit.Config{Keys: map[string]func(*gin.Context) string{"user": slowBody}})
+		first, second := a.send("/?s=70"), a.send("/?s=80")
+		first.want(t, "200 at 1m10s")
+		second.want(t, "429 at 1m20s, retry 50")
+	})
 }
 
 func TestEachTierHasItsOwnSharedCounters(t *testing.T) {

@@ -134,15 +134,28 @@ func TestLimitsInRequestsIgnoreCost(t *testing.T) {
 
 func TestSettleAfterTheHandlersHaveReturned(t *testing.T) {
 	onEachCounter(t, func(t *testing.T, tl timeline) {
-		a := newApp(t, oneTier("name: x, limit: 10, algorithm: quota, period: day"), tl.config())
+		a := newApp(t, oneTier("name: x, limit: 10, algorithm: quota, period: day, refund: [5xx]"), tl.config())
 		var copied *gin.Context
-		a.GET("/async", func(c *gin.Context) { copied = c.Copy() })
-		a.want([]int{200}, "/async", as("a", ""))
+		a.GET("/async", func(c *gin.Context) {
+			copied = c.Copy()
+			c.Status(http.StatusGatewayTimeout)
+		})
+		a.want([]int{504}, "/async", as("a", ""))
 		a.want([]int{200}, "/", as("b", ""))
+		ratelimit.Settle(copied, 4)
 		ratelimit.Settle(copied, 6)
 		a.wantUsed(6, "a", "x")
 		a.wantUsed(1, "b", "x")
 	})
+}
+
+func TestAPanickingObserverLeaksNoPermit(t *testing.T) {
+	a := newApp(t, oneTier("name: running, algorithm: concurrency, limit: 1"),
+		ratelimit.Config{OnDecision: func(ratelimit.Event) { panic("the observer failed") }})
+	if got := panicOf(func() { _, _ = a.limiter.Begin(t.Context(), ratelimit.Request{Subject: "a"}, 1) }); got != "the observer failed" {
+		t.Errorf("got %s", got)
+	}
+	a.wantUsed(0, "a", "running")
 }
 
 func TestWorkWithoutGin(t *testing.T) {
@@ -156,8 +169,11 @@ policies:
 		if err != nil || !job.Decision.Allowed {
 			t.Fatalf("Begin = %+v, %v", job, err)
 		}
-		if d, err := a.limiter.Allow(ctx, export, 1); err != nil || d.Allowed || d.Limit.Name != "export.running" || d.RetryAfter != time.Second {
-			t.Errorf("beside a job: Allow = %+v, %v", d, err)
+		if second, err := a.limiter.Begin(ctx, export, 1); err != nil || second.Decision.Limit.Name != "export.running" || second.Decision.Allowed {
+			t.Errorf("beside a job: Begin = %+v, %v", second, err)
+		}
+		if d, err := a.limiter.Allow(ctx, export, 0); err != nil || !d.Allowed {
+			t.Errorf("beside a job: Allow = %+v, %v; want it to need no permit", d, err)
 		}
 		job.Settle(2)
 		job.Done(http.StatusOK)

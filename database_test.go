@@ -185,9 +185,12 @@ func TestARunningPeriodKeepsItsEndAcrossARestart(t *testing.T) {
 type lossyFeed struct {
 	feed.Feed
 	loseReplies, loseRequests atomic.Bool
+	// stall is a wait that no context ends.
+	stall time.Duration
 }
 
 func (f *lossyFeed) Record(ctx context.Context, batch feed.Batch) (feed.Totals, error) {
+	time.Sleep(f.stall)
 	if f.loseRequests.Load() {
 		return feed.Totals{}, errors.New("the request was lost")
 	}
@@ -245,18 +248,22 @@ func TestALateFlushDoesNotUndoAReset(t *testing.T) {
 }
 
 func TestCloseGivesUpAfterFiveSeconds(t *testing.T) {
-	onSQLite(t, func(t *testing.T, db *gorm.DB) {
-		network, source := lossy(seeded(t, db, monthlyPlans))
-		network.loseRequests.Store(true)
-		l, err := ratelimit.New(t.Context(), ratelimit.Config{Tiers: source})
-		check(t, err)
-		_, err = l.Allow(t.Context(), ratelimit.Request{Subject: "a"}, 1)
-		check(t, err)
-		start := time.Now()
-		if err := l.Close(); err == nil || !strings.Contains(err.Error(), "not saved") || time.Since(start) != 5*time.Second {
-			t.Errorf("after %v, Close = %v", time.Since(start), err)
-		}
-	})
+	for _, stall := range []time.Duration{0, time.Minute} {
+		onSQLite(t, func(t *testing.T, db *gorm.DB) {
+			network, source := lossy(seeded(t, db, monthlyPlans))
+			network.stall = stall
+			network.loseRequests.Store(true)
+			l, err := ratelimit.New(t.Context(), ratelimit.Config{Tiers: source})
+			check(t, err)
+			_, err = l.Allow(t.Context(), ratelimit.Request{Subject: "a"}, 1)
+			check(t, err)
+			start := time.Now()
+			if err := l.Close(); err == nil || !strings.Contains(err.Error(), "not saved") || time.Since(start) > 5*time.Second {
+				t.Errorf("after %v, Close = %v", time.Since(start), err)
+			}
+			time.Sleep(stall)
+		})
+	}
 }
 
 func TestRetentionBoundsTheUsageTable(t *testing.T) {

@@ -11,7 +11,8 @@ import (
 var ErrUnavailable = engine.ErrUnavailable
 
 // Allow decides work that is over at once, such as a message on a WebSocket,
-// and waits if the limits have a queue. It charges the same counters as routes do.
+// and waits if the limits have a queue. It charges the same counters as routes
+// do, but takes no concurrency permit.
 //
 // A refusal is not an error. The errors are [ErrUnavailable], the context's if
 // it is cancelled during a wait, a negative cost and an unknown policy.

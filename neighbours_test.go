@@ -106,7 +106,7 @@ func TestAnEventStreamHoldsItsPermit(t *testing.T) {
 }
 
 func TestMessagesOnAWebSocket(t *testing.T) {
-	a := newApp(t, oneTier(perMinute(3)), ratelimit.Config{})
+	a := newApp(t, oneTier(perMinute(3), "name: running, algorithm: concurrency, limit: 1"), ratelimit.Config{})
 	a.GET("/socket", func(c *gin.Context) {
 		socket, err := websocket.Accept(c.Writer, c.Request, nil)
 		if err != nil {
@@ -117,14 +117,12 @@ func TestMessagesOnAWebSocket(t *testing.T) {
 		who, _ := ratelimit.Current(c)
 		for ctx := c.Request.Context(); err == nil; {
 			if _, _, err = socket.Read(ctx); err == nil {
-				d, _ := a.limiter.Allow(ctx, ratelimit.Request{Subject: who.Subject, Tier: who.Tier}, 1)
+				d, _ := a.limiter.Allow(ctx, ratelimit.Request{Subject: who.Subject, Tier: who.Tier, Address: who.Address}, 1)
 				err = socket.Write(ctx, websocket.MessageText, fmt.Append(nil, d.Allowed))
 			}
 		}
 	})
-	credentials := httptest.NewRequest(http.MethodGet, "/", nil)
-	as("a", "")(credentials)
-	socket, response, err := websocket.Dial(t.Context(), a.serve().URL+"/socket", &websocket.DialOptions{HTTPHeader: credentials.Header}) //nolint:bodyclose // the socket owns it
+	socket, response, err := websocket.Dial(t.Context(), a.serve().URL+"/socket", nil) //nolint:bodyclose // the socket owns it
 	check(t, err)
 	defer func() { _ = socket.CloseNow() }()
 	if got := response.Header.Get("X-RateLimit-Remaining"); got != "2" {

@@ -67,8 +67,8 @@ func TestQueues(t *testing.T) {
 			[]string{"200 at 0s", "200 at 1s", "429 at 1s, retry 4"}},
 		{"the smaller of two queues", []string{bucketWithQueue("size: 5"), "name: m, algorithm: fixed_window, limit: 1, window: 3s, queue: {size: 1}"},
 			[]string{"200 at 0s", "200 at 3s", "429 at 0s, retry 6"}},
-		{"both orders at once", []string{bucketWithQueue("size: 5"), "name: m, algorithm: fixed_window, limit: 1, window: 3s, queue: {size: 5, order: newest_first}"},
-			[]string{"200 at 0s", "200 at 3s", "200 at 6s"}},
+		{"the slower limit sets the order", []string{bucketWithQueue("size: 5"), "name: m, algorithm: fixed_window, limit: 1, window: 3s, queue: {size: 5, order: newest_first}"},
+			[]string{"200 at 0s", "200 at 6s", "200 at 3s"}},
 		{"what can never fit", []string{"name: z, algorithm: fixed_window, limit: 0, window: 1s, queue: {size: 2}"}, []string{"429 at 0s"}},
 	}
 	for _, tt := range tests {
@@ -105,6 +105,32 @@ func TestOvertaking(t *testing.T) {
 			small.want(t, want[1])
 		})
 	}
+}
+
+func TestAWaiterHoldsUpNoLimitThatHasRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newApp(t, oneTier(
+			"name: own, algorithm: fixed_window, limit: 1, window: 10s, queue: {size: 2}",
+			bucketWithQueue("size: 5")+", by: all",
+		), ratelimit.Config{})
+		a.get("/", as("greedy", ""))
+		first, second := a.send("/", as("greedy", "")), a.send("/", as("greedy", ""))
+		a.send("/", as("other", "")).want(t, "200 at 1s")
+		first.want(t, "200 at 10s")
+		second.want(t, "200 at 20s")
+	})
+}
+
+func TestALesserTierHoldsUpNoGreaterOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const shared = "name: x, algorithm: fixed_window, window: 10s, by: all, queue: {size: 1}, limit: "
+		a := newApp(t, threeTiers+"policies: {p: {limits: [{"+shared+"1}], tiers: {gold: {limits: [{"+shared+"2}]}}}}", ratelimit.Config{})
+		a.GET("/p", ratelimit.Policy("p"), ok)
+		a.get("/p", as("a", "free"))
+		free := a.send("/p", as("a", "free"))
+		a.send("/p", as("b", "gold")).want(t, "200 at 0s")
+		free.want(t, "200 at 10s")
+	})
 }
 
 func TestAWaiterWhoHangsUpSpendsNothing(t *testing.T) {

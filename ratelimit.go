@@ -59,15 +59,15 @@ func New(ctx context.Context, cfg Config) (*Limiter, error) {
 	keys, keysErr := lowerCaseKeys(cfg.Keys)
 	proxies, proxiesErr := caller.NewProxies(cfg.TrustedProxies, log)
 	verifier, err := caller.NewVerifier(ctx, cfg.JWT, log)
-	if err != nil {
-		return nil, errors.Join(engineConfig.Validate(), err, proxiesErr, keysErr)
+	if faults := errors.Join(err, proxiesErr, keysErr); faults != nil {
+		if err == nil {
+			verifier.Close()
+		}
+		return nil, errors.Join(engineConfig.Validate(), faults)
 	}
 
 	l := &Limiter{verifier: verifier}
-	if err = errors.Join(engineConfig.Validate(), proxiesErr, keysErr); err == nil {
-		l.core, err = engine.New(ctx, engineConfig)
-	}
-	if err != nil {
+	if l.core, err = engine.New(ctx, engineConfig); err != nil {
 		verifier.Close()
 		return nil, err
 	}

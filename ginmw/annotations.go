@@ -12,13 +12,15 @@ import (
 
 // A route is what the annotations of one handler chain add up to.
 type route struct {
-	policy                              string
-	disabled, requireCaller, showsUsage bool
-	cost                                int64
-	costOf                              func(*gin.Context) int64
+	policy                  string
+	disabled, requireCaller bool
+	cost                    int64
+	costOf                  func(*gin.Context) int64
 
 	annotations []*annotation
 }
+
+func (r *route) disable() { r.policy, r.disabled = "", true }
 
 // An annotation is read by the limiter, which stands earlier in the chain. When
 // its own turn comes, it only checks that this happened.
@@ -40,7 +42,7 @@ func Policy(name string) gin.HandlerFunc {
 
 // Disable is ratelimit.Disable.
 func Disable() gin.HandlerFunc {
-	return (&annotation{name: "Disable", apply: func(r *route) { r.policy, r.disabled = "", true }}).handle
+	return (&annotation{name: "Disable", apply: (*route).disable}).handle
 }
 
 // RequireCaller is ratelimit.RequireCaller.
@@ -66,8 +68,7 @@ func CostFunc(cost func(*gin.Context) int64) gin.HandlerFunc {
 
 // UsageHandler is ratelimit.UsageHandler.
 func UsageHandler() gin.HandlerFunc {
-	apply := func(r *route) { r.policy, r.disabled, r.showsUsage = "", true, true }
-	return (&annotation{name: "UsageHandler", answers: true, apply: apply}).handle
+	return (&annotation{name: "UsageHandler", answers: true, apply: (*route).disable}).handle
 }
 
 func (a *annotation) handle(c *gin.Context) {
@@ -77,9 +78,6 @@ func (a *annotation) handle(c *gin.Context) {
 	}
 	v := visitOf(c)
 	switch {
-	case v == nil && !a.answers && limiterPrecedes(c, a):
-		// A middleware in between replaced the request's context; the limiter has done its work.
-		return
 	case v == nil:
 		a.complain(slog.Default(), c, "no limiter precedes it; call r.Use(ratelimit.Tiered(...)) before adding the route or its group")
 	case !slices.Contains(v.route.annotations, a):

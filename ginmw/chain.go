@@ -20,17 +20,12 @@ func chainOf(c *gin.Context) gin.HandlersChain {
 	return *(*gin.HandlersChain)(reflect.ValueOf(c).Elem().Field(chainField.Index[0]).Addr().UnsafePointer())
 }
 
-// sameCode reports whether two method values are of the same method.
-func sameCode(a, b gin.HandlerFunc) bool {
-	return reflect.ValueOf(a).Pointer() == reflect.ValueOf(b).Pointer()
-}
-
 type describeKey struct{}
 
 // annotationOf returns the annotation that a handler is, or nil. Given a context
 // without a request, an annotation describes itself.
 func annotationOf(handler gin.HandlerFunc) *annotation {
-	if !sameCode(handler, new(annotation).handle) {
+	if reflect.ValueOf(handler).Pointer() != reflect.ValueOf(new(annotation).handle).Pointer() {
 		return nil
 	}
 	var probe gin.Context
@@ -62,18 +57,6 @@ func (m *middleware) routeOf(c *gin.Context) *route {
 		cached, _ = m.routes.LoadOrStore(&chain[0], readRoute(chain))
 	}
 	return cached.(*route)
-}
-
-func limiterPrecedes(c *gin.Context, a *annotation) bool {
-	for _, handler := range chainOf(c) {
-		if sameCode(handler, new(middleware).handle) {
-			return true
-		}
-		if annotationOf(handler) == a {
-			break
-		}
-	}
-	return false
 }
 
 // selfTest proves, on a real router, that this Gin keeps its chain as expected.

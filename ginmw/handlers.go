@@ -19,8 +19,7 @@ func Settle(c *gin.Context, cost int64) {
 	switch {
 	case v == nil:
 		warnLostVisit.Do(func() {
-			slog.Error("ratelimit: Settle has no effect: no limiter saw this request, "+
-				"or a middleware gave it a context that does not derive from its own", "route", c.FullPath())
+			slog.Error("ratelimit: Settle has no effect: no limiter precedes the handler", "route", c.FullPath())
 		})
 	case cost < 0:
 		v.m.warnOnce("ratelimit: Settle was given a negative cost, so the estimate stands", slog.String("route", c.FullPath()))
@@ -34,15 +33,17 @@ func Settle(c *gin.Context, cost int64) {
 // Current is ratelimit.Current.
 func Current(c *gin.Context) (limiter.Usage, bool) {
 	v := visitOf(c)
-	switch {
-	case v == nil || !v.identified:
+	if v == nil || !v.identified {
 		return limiter.Usage{}, false
-	case v.ticket.Plan == nil:
-		who := v.ticket.Request
-		return limiter.Usage{Subject: who.Subject, Account: who.Account, Tier: v.m.Engine.TierOf(who)}, true
-	default:
-		return v.ticket.Usage(), true
 	}
+	var usage limiter.Usage
+	if who := &v.ticket.Request; v.ticket.Plan == nil {
+		usage = limiter.Usage{Subject: who.Subject, Account: who.Account, Tier: v.m.Engine.TierOf(*who)}
+	} else {
+		usage = v.ticket.Usage()
+	}
+	usage.Address = v.Address()
+	return usage, true
 }
 
 type usageBody struct {

@@ -50,7 +50,7 @@ func (m *middleware) writeHeaders(v *visit) {
 		text = strconv.AppendInt(text, seconds(t.Time()+untilReset(c)), 10)
 	}
 
-	all, header, values := string(text), v.gin.Writer.Header(), &v.headerValues
+	all, header, values := string(text), v.header, &v.headerValues
 	if ends[1] > 0 {
 		if policy == "" {
 			policy = all[:ends[0]]

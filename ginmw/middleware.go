@@ -37,9 +37,6 @@ func New(parts wiring.Gin) (gin.HandlerFunc, error) {
 }
 
 func (m *middleware) handle(c *gin.Context) {
-	if isStrayPreflight(c) {
-		return
-	}
 	r := m.routeOf(c)
 	v := newVisit(m, c, r)
 	if v == nil {
@@ -47,7 +44,13 @@ func (m *middleware) handle(c *gin.Context) {
 	}
 	defer v.leave()
 
-	if !r.disabled || r.requireCaller || r.showsUsage {
+	switch {
+	case isStrayPreflight(c):
+		// CORS middleware may answer it. If none does, RequireCaller refuses it in its turn.
+		if r.requireCaller {
+			m.identify(v, m.Engine.Now())
+		}
+	case !r.disabled || r.requireCaller:
 		now := m.Engine.Now()
 		presented := m.identify(v, now)
 		if !r.disabled && !m.admit(v, now) {

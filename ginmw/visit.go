@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"reflect"
+	"sync/atomic"
 
 	"github.com/gin-gonic/gin"
 
@@ -13,14 +15,13 @@ import (
 )
 
 // A visit is one request's passage through one limiter, in one allocation.
-//
-// It travels as the request's context. That is cheaper than gin.Context.Set,
-// and outlasts both Copy and HandleContext.
+// It is also the request's context; see visitOf.
 type visit struct {
 	context.Context
 	request http.Request
 	ticket  engine.Ticket
-	// headerValues backs the response's header slices.
+	// header is the response's, and headerValues backs the slices put in it.
+	header       http.Header
 	headerValues [5]string
 
 	m     *middleware
@@ -31,7 +32,12 @@ type visit struct {
 	// outer is the visit that this request was in already, if any.
 	outer *visit
 
-	identified, returned, left bool
+	// slot is where the visit is published, if anywhere, in place of displaced.
+	slot      *atomic.Pointer[visit]
+	displaced *visit
+
+	identified, returned bool
+	left                 atomic.Bool
 }
 
 type visitKey struct{}
@@ -47,19 +53,12 @@ func (v *visit) Value(key any) any {
 // String keeps the request's headers out of a context that is printed.
 func (v *visit) String() string { return fmt.Sprint(v.Context) + ".WithRateLimit" }
 
-func visitOf(c *gin.Context) *visit {
-	if c.Request == nil {
-		return nil
-	}
-	v, _ := c.Request.Context().Value(visitKey{}).(*visit)
-	return v
-}
-
 // newVisit returns nil if the limiter has seen the request on this route.
 func newVisit(m *middleware, c *gin.Context, r *route) *visit {
-	// A request made in-process may inherit a context, but has its own gin.Context.
-	outer := visitOf(c)
-	if outer != nil && (outer.gin != c || outer.left) {
+	// A request made in-process may inherit a context, but has a response of its own.
+	slot, header := slotOf(c), c.Writer.Header()
+	outer := findVisit(c, slot)
+	if outer != nil && (outer.left.Load() || outer.gin != c && !sameHeader(outer.header, header)) {
 		outer = nil
 	}
 	var paid *engine.Ticket
@@ -73,15 +72,21 @@ func newVisit(m *middleware, c *gin.Context, r *route) *visit {
 
 	v := new(visit)
 	v.Context, v.m, v.route, v.gin, v.original, v.outer = c.Request.Context(), m, r, c, c.Request, outer
-	v.ticket.Keyer, v.ticket.Paid = v, paid
+	v.header, v.ticket.Keyer, v.ticket.Paid = header, v, paid
 	v.request = *c.Request.WithContext(v)
 	c.Request = &v.request
+	v.publish(slot)
 	return v
+}
+
+func sameHeader(a, b http.Header) bool {
+	return reflect.ValueOf(a).Pointer() == reflect.ValueOf(b).Pointer()
 }
 
 // leave ends a request whose handlers have returned or panicked.
 func (v *visit) leave() {
-	v.left = true
+	v.left.Store(true)
+	v.withdraw()
 	// net/http deletes an upload's temporary files through the request that it made.
 	if form := v.gin.Request.MultipartForm; form != nil && v.original.MultipartForm == nil {
 		v.original.MultipartForm = form
@@ -97,7 +102,7 @@ func (v *visit) leave() {
 }
 
 // Address implements engine.Keyer.
-func (v *visit) Address() string { return v.m.Proxies.Address(v.gin.Request) }
+func (v *visit) Address() string { return v.m.Proxies.Address(&v.request) }
 
 // Agent implements engine.Keyer.
 func (v *visit) Agent() string { return v.gin.Request.UserAgent() }

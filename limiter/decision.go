@@ -14,7 +14,8 @@ type Request struct {
 	Tier string
 	// Policy names a policy of the catalog whose limits apply too.
 	Policy string
-	// Address is the key of limits counted by address, used as given.
+	// Address is the key of limits counted by address, used as given. To share
+	// a route's counters, take it from the request's [Usage].
 	Address string
 	// Keys holds the values for limits counted by "key:NAME".
 	Keys map[string]string
@@ -55,6 +56,8 @@ type Usage struct {
 	// Subject is empty for an anonymous caller.
 	Subject string
 	Account string
+	// Address is the client's, as it is counted: for IPv6, its /64.
+	Address string
 	// Tier is the tier that applies, after overrides.
 	Tier string
 	// Limits leaves out shadow limits.

@@ -13,7 +13,7 @@ import (
 func (e *Engine) Allow(ctx context.Context, request *limiter.Request, cost int64, d *limiter.Decision) error {
 	t, ok := e.tickets.Get().(*Ticket)
 	if !ok {
-		t = new(Ticket)
+		t = &Ticket{momentary: true}
 	}
 	err := e.Begin(ctx, t, request, cost, d)
 	if t.NeedsFinish() {

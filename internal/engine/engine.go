@@ -19,8 +19,11 @@ import (
 	"github.com/ratelimit/ratelimit/tiers"
 )
 
-// closeTimeout bounds how long Close tries to save usage.
-const closeTimeout = 5 * time.Second
+const (
+	closeTimeout = 5 * time.Second
+	// saveTimeout leaves Close the time to hear why usage could not be saved.
+	saveTimeout = closeTimeout - 250*time.Millisecond
+)
 
 // Config is what an Engine needs. Only Tiers is required.
 type Config struct {
@@ -64,6 +67,10 @@ func (cfg Config) Validate() error {
 	if cfg.Tiers == nil || reflect.ValueOf(cfg.Tiers).IsNil() {
 		faults = append(faults, errors.New("ratelimit: Config.Tiers is nil; "+
 			"set it to a store from gormstore.Open, or to a catalog from tiers.Parse"))
+	} else if catalog, ok := cfg.Tiers.(*tiers.Catalog); ok {
+		if err := catalog.Validate(); err != nil {
+			faults = append(faults, fmt.Errorf("ratelimit: Config.Tiers: %w", err))
+		}
 	}
 	if v := reflect.ValueOf(cfg.Counter); v.Kind() == reflect.Pointer && v.IsNil() {
 		faults = append(faults, fmt.Errorf("ratelimit: Config.Counter is a nil %T; leave it unset to count in memory", cfg.Counter))
@@ -117,9 +124,6 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 
 func (e *Engine) load(ctx context.Context, source tiers.Source) error {
 	if catalog, ok := source.(*tiers.Catalog); ok {
-		if err := catalog.Validate(); err != nil {
-			return fmt.Errorf("ratelimit: Config.Tiers: %w", err)
-		}
 		e.snapshot.Store(fixedSnapshot(catalog))
 		return nil
 	}
@@ -157,11 +161,24 @@ func (e *Engine) Drain() { e.drain() }
 // are still decided, by the last catalog, but their usage is not saved.
 func (e *Engine) Close() error { return e.close() }
 
+// shutDown does not outwait a driver that ignores its context, as SQLite's does
+// while it waits for a lock.
 func (e *Engine) shutDown() error {
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
 	e.drain()
 	e.stop()
+	done := make(chan error, 1)
+	go func() { done <- e.saveAndRelease() }()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(closeTimeout):
+		return fmt.Errorf("ratelimit: a store did not answer within %v, so quota usage was perhaps not saved", closeTimeout)
+	}
+}
+
+func (e *Engine) saveAndRelease() error {
+	ctx, cancel := context.WithTimeout(context.Background(), saveTimeout)
+	defer cancel()
 	e.background.Wait()
 	defer e.counters.close()
 	if e.reloader == nil {

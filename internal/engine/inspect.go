@@ -70,7 +70,7 @@ func (e *Engine) Inspect(request limiter.Request, keyer Keyer) (Standing, error)
 			if unknown {
 				c.Rule, c.Owner.Kind = &l.Rule, count.Address
 			} else {
-				t.address(&c, l, terms.anchor)
+				t.address(&c, l, &terms)
 				unknown = c.Owner == count.Owner{Kind: count.Address}
 			}
 			charges = append(charges, c)
@@ -113,7 +113,7 @@ func (s *snapshot) tierReason(t *terms, request limiter.Request) TierReason {
 // whose counter is not known.
 func (e *Engine) Usage(request limiter.Request, keyer Keyer) (limiter.Usage, error) {
 	standing, err := e.Inspect(request, keyer)
-	usage := limiter.Usage{Subject: request.Subject, Account: request.Account, Tier: standing.Tier}
+	usage := limiter.Usage{Subject: request.Subject, Account: request.Account, Tier: standing.Tier, Address: request.Address}
 	if err != nil {
 		return usage, err
 	}

@@ -192,12 +192,3 @@ func (l *Limit) Cycle() int64 {
 func (l *Limit) refunded(status int) bool {
 	return slices.ContainsFunc(l.refunds, func(r statusRange) bool { return r.first <= status && status <= r.last })
 }
-
-func (p *Plan) has(name string) bool {
-	for i := range p.Limits {
-		if p.Limits[i].Name == name {
-			return true
-		}
-	}
-	return false
-}

@@ -12,26 +12,29 @@ import (
 
 // queues holds this instance's waiters, in one line for each counter.
 //
-// A waiter stays in the line of every limit that has refused it. Oldest-first
-// lines all agree on the order, which is that of arrival. A waiter in one of
-// them ignores the order of newest-first lines, or two could wait for each other.
+// A waiter stands in the line of each limit that refuses it, by order of arrival,
+// and leaves one as soon as that limit has room: a caller who is held up by a
+// limit of their own must not hold up a shared one.
 type queues struct {
 	// waiting lets requests skip the lock while nobody waits.
 	waiting  atomic.Int64
 	mu       sync.Mutex
-	lines    map[lineKey]*line
+	lines    map[counterKey][]*line
 	arrivals uint64
 }
 
-type lineKey struct {
+type counterKey struct {
 	rule  uint64
 	owner count.Owner
 }
 
-func lineOf(c *count.Charge) lineKey { return lineKey{c.Rule.ID, c.Owner} }
+func counterOf(c *count.Charge) counterKey { return counterKey{c.Rule.ID, c.Owner} }
 
+// A line is for one amount, because tiers with different ones can share a
+// counter, and the lesser must not hold up the greater.
 type line struct {
-	key         lineKey
+	counter     counterKey
+	amount      int64
 	newestFirst bool
 	gauges      *gauges
 	// seats is in order of arrival, and units is their sum.
@@ -60,27 +63,25 @@ func (w *waiter) wake() {
 	}
 }
 
-func (w *waiter) keepsArrivalOrder() bool {
-	return slices.ContainsFunc(w.lines, func(l *line) bool { return !l.newestFirst })
+func (l *line) serves(c *count.Charge) bool {
+	return l.counter == counterOf(c) && l.amount == c.Rule.Limit
 }
 
-// front returns the waiter to be served next, or nil.
-func (l *line) front() *waiter {
-	if !l.newestFirst && len(l.seats) > 0 {
-		return l.seats[0].w
-	}
-	for _, s := range slices.Backward(l.seats) {
-		if !s.w.keepsArrivalOrder() {
-			return s.w
+func (q *queues) lineFor(c *count.Charge) *line {
+	for _, l := range q.lines[counterOf(c)] {
+		if l.serves(c) {
+			return l
 		}
 	}
 	return nil
 }
 
-func (l *line) wakeFront() {
-	if w := l.front(); w != nil {
-		w.wake()
+// front returns the waiter to be served next. No line is empty.
+func (l *line) front() *waiter {
+	if l.newestFirst {
+		return l.seats[len(l.seats)-1].w
 	}
+	return l.seats[0].w
 }
 
 // position returns where the waiter sits, or would.
@@ -101,9 +102,9 @@ func (q *queues) ahead(t *Ticket, w *waiter, leaving bool) (units []int64) {
 	defer q.mu.Unlock()
 	for i := range t.op.Charges {
 		c := &t.op.Charges[i]
-		l := q.lines[lineOf(c)]
+		l := q.lineFor(c)
 		if l == nil || c.Cost == 0 || c.Cost > c.Rule.Limit || t.Plan.Limits[i].Queue.Size == 0 ||
-			l.newestFirst && (!leaving || c.Fits) {
+			leaving && c.Fits || !leaving && l.newestFirst {
 			continue
 		}
 		sum := l.units
@@ -125,7 +126,7 @@ func (q *queues) ahead(t *Ticket, w *waiter, leaving bool) (units []int64) {
 }
 
 // join seats the waiter in the line of each limit that refuses the ticket, or
-// reports that one is full. It leaves lines that a change of plan made void.
+// reports that one is full. It leaves every other line.
 func (q *queues) join(t *Ticket, w *waiter) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -137,14 +138,14 @@ func (q *queues) join(t *Ticket, w *waiter) bool {
 		w.arrival = q.arrivals
 	}
 	for _, l := range slices.Clone(w.lines) {
-		if !slices.ContainsFunc(t.op.Charges, func(c count.Charge) bool { return lineOf(&c) == l.key }) {
+		if !slices.ContainsFunc(t.op.Charges, func(c count.Charge) bool { return l.serves(&c) && Refuses(&c) }) {
 			q.unseat(w, l)
 		}
 	}
 	var joining []int
 	for i := range t.op.Charges {
 		c := &t.op.Charges[i]
-		l := q.lines[lineOf(c)]
+		l := q.lineFor(c)
 		if !Refuses(c) || slices.Contains(w.lines, l) {
 			continue
 		}
@@ -156,24 +157,17 @@ func (q *queues) join(t *Ticket, w *waiter) bool {
 	for _, i := range joining {
 		q.seat(w, &t.Plan.Limits[i], &t.op.Charges[i])
 	}
-	if len(joining) > 0 && w.keepsArrivalOrder() {
-		for _, l := range w.lines {
-			if l.newestFirst {
-				l.wakeFront()
-			}
-		}
-	}
 	return true
 }
 
 func (q *queues) seat(w *waiter, limit *Limit, c *count.Charge) {
-	l := q.lines[lineOf(c)]
+	l := q.lineFor(c)
 	if l == nil {
-		l = &line{key: lineOf(c), newestFirst: limit.Queue.Order == limiter.NewestFirst, gauges: limit.gauges}
+		l = &line{counter: counterOf(c), amount: c.Rule.Limit, newestFirst: limit.Queue.Order == limiter.NewestFirst, gauges: limit.gauges}
 		if q.lines == nil {
-			q.lines = map[lineKey]*line{}
+			q.lines = map[counterKey][]*line{}
 		}
-		q.lines[l.key] = l
+		q.lines[l.counter] = append(q.lines[l.counter], l)
 	}
 	at, _ := l.position(w)
 	l.seats = slices.Insert(l.seats, at, seat{w, c.Cost})
@@ -198,10 +192,13 @@ func (q *queues) unseat(w *waiter, l *line) {
 	l.gauges.waiting.Add(-1)
 	q.waiting.Add(-1)
 	w.lines = slices.DeleteFunc(w.lines, func(other *line) bool { return other == l })
-	if len(l.seats) == 0 {
-		delete(q.lines, l.key)
-	} else if wasFront {
-		l.wakeFront()
+	switch {
+	case len(l.seats) == 0 && len(q.lines[l.counter]) == 1:
+		delete(q.lines, l.counter)
+	case len(l.seats) == 0:
+		q.lines[l.counter] = slices.DeleteFunc(q.lines[l.counter], func(other *line) bool { return other == l })
+	case wasFront:
+		l.front().wake()
 	}
 }
 
@@ -217,13 +214,11 @@ func (q *queues) leave(w *waiter) {
 	q.unseatAll(w)
 }
 
-// standing reports whether the waiter may try now, and whether it was pushed out.
+// standing reports whether the waiter is at the front of any line, and whether it was pushed out.
 func (q *queues) standing(w *waiter) (turn, pushedOut bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	inOrder := w.keepsArrivalOrder()
-	behind := slices.ContainsFunc(w.lines, func(l *line) bool { return l.newestFirst != inOrder && l.front() != w })
-	return !behind && !w.pushedOut, w.pushedOut
+	return slices.ContainsFunc(w.lines, func(l *line) bool { return l.front() == w }), w.pushedOut
 }
 
 // wake tells those who wait for the counters that something came back.
@@ -234,8 +229,8 @@ func (q *queues) wake(charges []count.Charge) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for i := range charges {
-		if l := q.lines[lineOf(&charges[i])]; l != nil {
-			l.wakeFront()
+		for _, l := range q.lines[counterOf(&charges[i])] {
+			l.front().wake()
 		}
 	}
 }

@@ -12,10 +12,9 @@ import (
 // watched for quota alerts.
 type account struct {
 	settled bool
-	// cost is what the request is charged now, in all.
-	cost int64
-	// extras are what Settle added, oldest first.
-	extras []payment
+	// extras are what Settle added, oldest first. The first few are recorded.
+	extras   []payment
+	recorded int
 	// crossings are reported at the end, unless a lower cost undoes them.
 	crossings []crossing
 	// storeFailed keeps one request from waiting out the deadline again and again.
@@ -41,7 +40,7 @@ func (t *Ticket) admission() payment {
 
 func (t *Ticket) ensureAccount() *account {
 	if t.account == nil {
-		t.account = &account{cost: t.Cost}
+		t.account = new(account)
 	}
 	return t.account
 }
@@ -89,37 +88,40 @@ func (t *Ticket) settle(cost int64) []limiter.QuotaAlert {
 	if t.Outcome != limiter.Allowed || cost < 0 {
 		return nil
 	}
-	a := t.ensureAccount()
-	change := cost - min(a.cost, count.MaxCost)
-	switch {
-	case change > 0:
-		t.chargeExtra(change)
-	case t.finished:
-		return nil
-	case change < 0:
-		t.giveBack(-change)
+	t.ensureAccount().settled = true
+	changes := make([]int64, len(t.op.Charges))
+	for i := range changes {
+		changes[i] = t.changeTo(cost, i)
 	}
-	a.settled, a.cost = true, cost
+	if slices.ContainsFunc(changes, func(change int64) bool { return change > 0 }) {
+		t.chargeExtra(func(i int) int64 { return max(changes[i], 0) })
+	}
+	if !t.finished {
+		t.giveBack(changes)
+	}
 	if t.finished {
 		return t.recordExtras()
 	}
 	return nil
 }
 
-// settles reports whether the limit of this index follows the request's cost.
-func (t *Ticket) settles(i int) bool {
+// changeTo returns what the limit of this index must be charged to reach a cost.
+func (t *Ticket) changeTo(cost int64, i int) int64 {
 	l := &t.Plan.Limits[i]
-	return !l.perRequest && t.op.Charges[i].Fits && !t.alreadyPaid(l)
-}
-
-func (t *Ticket) chargeExtra(units int64) {
-	extra := payment{charges: slices.Clone(t.op.Charges), counter: t.counter, generation: t.engine.generation.Load()}
-	cost := func(i int) int64 {
-		if t.settles(i) {
-			return units
-		}
+	if l.perRequest || !t.op.Charges[i].Fits {
 		return 0
 	}
+	if _, shared := t.paidUnder(l); shared {
+		cost = 0 // the earlier ticket is settled too, and carries it all
+	}
+	for _, p := range t.account.extras {
+		cost -= p.charges[i].Cost
+	}
+	return cost - t.op.Charges[i].Cost
+}
+
+func (t *Ticket) chargeExtra(cost func(limit int) int64) {
+	extra := payment{charges: slices.Clone(t.op.Charges), counter: t.counter, generation: t.engine.generation.Load()}
 	results, at := t.adjust(extra, cost)
 	if results == nil && t.engine.counters.mode == CountLocally {
 		extra.counter = t.engine.counters.local
@@ -144,22 +146,19 @@ func (t *Ticket) chargeExtra(units int64) {
 	t.account.extras = append(t.account.extras, extra)
 }
 
-// giveBack undoes the latest payments first, each in its own window.
-func (t *Ticket) giveBack(units int64) {
+// giveBack makes the negative changes. It undoes the latest payments first, each
+// in its own window.
+func (t *Ticket) giveBack(changes []int64) {
+	parts := make([]int64, len(changes))
 	for _, p := range slices.Backward(append([]payment{t.admission()}, t.account.extras...)) {
-		var part int64
-		for i := range p.charges {
-			if t.settles(i) {
-				part = min(units, p.charges[i].Cost)
-			}
+		if !slices.ContainsFunc(changes, func(change int64) bool { return change < 0 }) {
+			return
 		}
-		t.undo(p, func(i int) int64 {
-			if t.settles(i) {
-				return part
-			}
-			return 0
-		})
-		units -= part
+		for i := range changes {
+			parts[i] = min(max(-changes[i], 0), p.charges[i].Cost)
+			changes[i] += parts[i]
+		}
+		t.undo(p, func(i int) int64 { return parts[i] })
 	}
 }
 
@@ -262,7 +261,7 @@ func (t *Ticket) recordExtras() (alerts []limiter.QuotaAlert) {
 	if a == nil {
 		return nil
 	}
-	for _, p := range a.extras {
+	for _, p := range a.extras[a.recorded:] {
 		t.record(p)
 	}
 	for _, x := range a.crossings {
@@ -274,7 +273,7 @@ func (t *Ticket) recordExtras() (alerts []limiter.QuotaAlert) {
 			})
 		}
 	}
-	a.extras, a.crossings = nil, nil
+	a.recorded, a.crossings = len(a.extras), nil
 	return alerts
 }
 

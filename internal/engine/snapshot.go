@@ -107,7 +107,8 @@ type terms struct {
 	tier *tier
 	// tierSetBy is the override that chose the tier, if one did.
 	tierSetBy *tiers.Override
-	anchor    int64
+	// anchor is the last one laid on, and accountAnchor the account's own.
+	anchor, accountAnchor int64
 	// overrides starts with those that have limits, in the order of laying on.
 	overrides [maxOverrides]*tiers.Override
 }
@@ -119,6 +120,7 @@ func (s *snapshot) findTerms(t *terms, subject, account, claim string, now int64
 	}
 	if s.deals.size > 0 {
 		s.layDeal(t, tiers.Customer{Account: account}, now)
+		t.accountAnchor = t.anchor
 		s.layDeal(t, tiers.Customer{Subject: subject}, now)
 	}
 	if t.tier == nil {

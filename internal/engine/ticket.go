@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
@@ -31,8 +33,10 @@ type Ticket struct {
 	Cost int64
 	// Strict makes an unknown policy an error; otherwise the tier's limits apply.
 	Strict bool
-	// Paid is an earlier ticket of the same request, whose limits are not charged again.
+	// Paid is an earlier ticket of the same request, whose charges count toward this one's.
 	Paid *Ticket
+	// momentary work is over once it is allowed, and so takes no permit.
+	momentary bool
 
 	// Outcome and Plan are set by Admit. Plan.Limits and Charges run in step.
 	Outcome limiter.Outcome
@@ -66,6 +70,10 @@ func (e *Engine) Admit(ctx context.Context, t *Ticket, now count.Instant) error 
 	if err := e.resolve(t); err != nil {
 		return err
 	}
+	if t.Keyer != nil && t.Keys != nil {
+		// A key may come from the body, which the client can send as slowly as it likes.
+		t.op.Time = e.clock.Now()
+	}
 	var waited time.Duration
 	if t.Plan.queued {
 		waited = e.takeInTurn(ctx, t)
@@ -75,13 +83,25 @@ func (e *Engine) Admit(ctx context.Context, t *Ticket, now count.Instant) error 
 	if t.Plan.needsFinish {
 		t.open()
 	}
-	if decided := e.observers.decided.Load(); decided != nil {
-		event := t.event(waited)
-		for _, observe := range *decided {
-			observe(event)
-		}
+	if observers := e.observers.decided.Load(); observers != nil {
+		t.announce(*observers, waited)
 	}
 	return nil
+}
+
+// announce frees the ticket's permits if an observer panics.
+func (t *Ticket) announce(observers []func(limiter.Event), waited time.Duration) {
+	returned := false
+	defer func() {
+		if !returned {
+			t.Finish(http.StatusInternalServerError, false)
+		}
+	}()
+	event := t.event(waited)
+	for _, observe := range observers {
+		observe(event)
+	}
+	returned = true
 }
 
 // resolve finds the ticket's plan and whose counters it charges.
@@ -106,7 +126,7 @@ func (e *Engine) resolve(t *Ticket) error {
 	}
 	for i := range plan.Limits {
 		l, c := &plan.Limits[i], &t.op.Charges[i]
-		t.address(c, l, terms.anchor)
+		t.address(c, l, &terms)
 		c.Cost = t.costUnder(l)
 	}
 	return nil
@@ -127,32 +147,40 @@ func (e *Engine) unknownPolicy(s *snapshot, t *Ticket) error {
 }
 
 func (t *Ticket) costUnder(l *Limit) int64 {
-	switch {
-	case t.Paid != nil && t.alreadyPaid(l):
-		return 0
-	case l.perRequest:
-		return 1
-	default:
-		return min(t.Cost, count.MaxCost)
-	}
-}
-
-func (t *Ticket) alreadyPaid(l *Limit) bool {
-	for paid := t.Paid; paid != nil; paid = paid.Paid {
-		if paid.Plan != nil && paid.Plan.has(l.Name) {
-			return true
+	cost := min(t.Cost, count.MaxCost)
+	if l.perRequest {
+		if cost = 1; t.momentary && l.Rule.Kind == count.Concurrency {
+			return 0
 		}
 	}
-	return false
+	if t.Paid != nil {
+		paid, _ := t.paidUnder(l)
+		cost = max(cost-paid, 0)
+	}
+	return cost
+}
+
+// paidUnder returns what the request's earlier tickets charged the limit, and
+// whether any of them has it.
+func (t *Ticket) paidUnder(l *Limit) (units int64, shared bool) {
+	for paid := t.Paid; paid != nil; paid = paid.Paid {
+		for i := range paid.op.Charges {
+			if paid.Plan.Limits[i].Name == l.Name {
+				units, shared = units+paid.op.Charges[i].Cost, true
+			}
+		}
+	}
+	return units, shared
 }
 
 // address points a charge at the counter that the limit keeps for this request.
-func (t *Ticket) address(c *count.Charge, l *Limit, anchor int64) {
-	c.Rule, c.Anchor = &l.Rule, anchor
+func (t *Ticket) address(c *count.Charge, l *Limit, terms *terms) {
+	c.Rule, c.Anchor = &l.Rule, terms.anchor
 	if l.countedBy <= byAccount {
 		switch {
 		case t.Account != "" && (l.countedBy == byAccount || t.Subject == ""):
 			c.Owner = count.Owner{Kind: count.Account, Name: t.Account}
+			c.Anchor = cmp.Or(terms.accountAnchor, terms.anchor)
 			return
 		case t.Subject != "":
 			c.Owner = count.Owner{Kind: count.Subject, Name: t.Subject}

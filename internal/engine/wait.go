@@ -31,7 +31,7 @@ func (e *Engine) takeInTurn(ctx context.Context, t *Ticket) time.Duration {
 		// Retry-After allows for those who still wait.
 		if ahead := e.queues.ahead(t, nil, true); ahead != nil {
 			t.op.Time = e.clock.Now()
-			e.lookBehind(t, ahead)
+			e.lookBehind(t, ahead, true)
 		}
 	}
 	if !waited {
@@ -49,17 +49,20 @@ func (t *Ticket) hasNewestFirst() bool {
 	return false
 }
 
-// tryInTurn takes the ticket's charges unless that would overtake somebody.
+// tryInTurn takes the ticket's charges if that leaves room for those ahead of it.
+// Were a newcomer to wait even then, a busy line on Redis would never empty.
 func (e *Engine) tryInTurn(t *Ticket, w *waiter) {
 	if ahead := e.queues.ahead(t, w, false); ahead != nil {
-		e.lookBehind(t, ahead)
-	} else {
-		e.take(t)
+		if e.lookBehind(t, ahead, false); t.Outcome != limiter.Allowed {
+			return
+		}
 	}
+	e.take(t)
 }
 
-// lookBehind refuses the ticket, with the waits it has behind the given units.
-func (e *Engine) lookBehind(t *Ticket, ahead []int64) {
+// lookBehind decides the ticket as if it came after the given units, and spends
+// nothing. If it is refused already, only its waits are worked out anew.
+func (e *Engine) lookBehind(t *Ticket, ahead []int64, refused bool) {
 	// Whole cycles of the limit are added below; the counter is asked about the rest.
 	for i, units := range ahead {
 		if c := &t.op.Charges[i]; units > 0 {
@@ -72,7 +75,7 @@ func (e *Engine) lookBehind(t *Ticket, ahead []int64) {
 	for i, units := range ahead {
 		l, c := &t.Plan.Limits[i], &t.op.Charges[i]
 		cost := t.costUnder(l)
-		if units > 0 && t.Counted() {
+		if units > 0 && t.Counted() && (refused || !c.Fits || units+cost > c.Rule.Limit) {
 			c.Fits, c.Wait = false, waitAfterCycles(l, c, (units+cost-1)/c.Rule.Limit, t.Time())
 			t.Outcome = limiter.Refused
 		}
@@ -104,12 +107,21 @@ func waitAfterCycles(l *Limit, c *count.Charge, cycles, now int64) int64 {
 type prospect struct {
 	// wait is the least that it will take, and maxWait the most that is allowed.
 	wait, maxWait time.Duration
-	needsPermit   bool
+	// soonest is when the first of the limits should have room.
+	soonest     time.Duration
+	needsPermit bool
+}
+
+func (p prospect) patience() time.Duration {
+	if p.needsPermit {
+		return p.maxWait
+	}
+	return p.maxWait + turnGrace
 }
 
 // prospect reports false if a limit that refuses the ticket has no queue, or never will fit.
 func (t *Ticket) prospect() (prospect, bool) {
-	p := prospect{maxWait: math.MaxInt64 - turnGrace}
+	p := prospect{maxWait: math.MaxInt64 - turnGrace, soonest: recheck}
 	for i := range t.op.Charges {
 		l, c := &t.Plan.Limits[i], &t.op.Charges[i]
 		if !Refuses(c) {
@@ -119,7 +131,11 @@ func (t *Ticket) prospect() (prospect, bool) {
 			return p, false
 		}
 		p.wait, p.maxWait = max(p.wait, count.Duration(min(c.Wait, count.MaxWait))), min(p.maxWait, l.Queue.MaxWait)
-		p.needsPermit = p.needsPermit || c.Rule.Kind == count.Concurrency
+		if c.Rule.Kind == count.Concurrency {
+			p.needsPermit = true
+		} else {
+			p.soonest = min(p.soonest, count.Duration(min(c.Wait, count.MaxWait)))
+		}
 	}
 	return p, true
 }
@@ -149,10 +165,7 @@ func (e *Engine) wait(ctx context.Context, t *Ticket) (waited bool) {
 			w.wake()
 			waited = true
 		}
-		left := p.maxWait - count.Duration(e.clock.Now().Steady-start)
-		if !p.needsPermit {
-			left += turnGrace
-		}
+		left := p.patience() - count.Duration(e.clock.Now().Steady-start)
 		if !e.awaitTurn(ctx, t, w, e.pause(p), left) {
 			return true
 		}
@@ -163,25 +176,21 @@ func (e *Engine) wait(ctx context.Context, t *Ticket) (waited bool) {
 			return true
 		}
 		elapsed := count.Duration(t.op.Time.Steady - start)
-		if p, ok = t.prospect(); !ok || elapsed+p.wait > p.maxWait+turnGrace || p.needsPermit && elapsed >= p.maxWait {
+		if p, ok = t.prospect(); !ok || elapsed+p.wait > p.maxWait+turnGrace || elapsed >= p.patience() {
 			return true
 		}
 	}
 }
 
 func (e *Engine) pause(p prospect) time.Duration {
-	switch {
-	case p.wait > 0:
-		return min(p.wait, recheck)
-	case e.counters.remote != nil:
-		return remotePermitPoll
-	default:
-		return recheck
+	if p.needsPermit && e.counters.remote != nil {
+		return min(p.soonest, remotePermitPoll)
 	}
+	return p.soonest
 }
 
-// awaitTurn reports whether the ticket should be tried again. If not, its
-// outcome is final.
+// awaitTurn reports whether the ticket should be tried again, as it is once more
+// at its deadline. If not, its outcome is final.
 func (e *Engine) awaitTurn(ctx context.Context, t *Ticket, w *waiter, pause, left time.Duration) bool {
 	deadline := time.Now().Add(left)
 	timer := time.NewTimer(min(pause, left))
@@ -203,7 +212,7 @@ func (e *Engine) awaitTurn(ctx context.Context, t *Ticket, w *waiter, pause, lef
 		}
 		turn, pushedOut := e.queues.standing(w)
 		if left = time.Until(deadline); turn || pushedOut || left <= 0 {
-			return turn
+			return !pushedOut
 		}
 		timer.Reset(left)
 	}
