@@ -48,7 +48,7 @@ type contestant struct {
 }
 
 // each makes a contestant of every item.
-func each[T entrant | string | int](items []T, build func(T) (contestant, error)) ([]contestant, error) {
+func each[T entrant | string](items []T, build func(T) (contestant, error)) ([]contestant, error) {
 	contestants := make([]contestant, len(items))
 	for i, item := range items {
 		var err error
@@ -70,7 +70,7 @@ type runner interface {
 }
 
 func play(ctx context.Context, s settings, r row) ([]result, error) {
-	liveHeap() // so that the last row's garbage is not this one's work
+	dropGarbage() // so that the last row's garbage is not this one's work
 	a := &arena{settings: s, ctx: ctx}
 	defer a.close()
 	contestants, err := r.setUp(a)
@@ -142,13 +142,17 @@ func allocationsSoFar() uint64 {
 	return stats.Mallocs
 }
 
-// liveHeap collects more than once: pools take two cycles to empty, and ulule's
-// store is let go by a finalizer that first stops a goroutine.
-func liveHeap() float64 {
+// dropGarbage collects more than once: pools take two cycles to empty, and
+// ulule's store is let go by a finalizer that first stops a goroutine.
+func dropGarbage() {
 	for range 3 {
 		runtime.GC()
 		time.Sleep(time.Millisecond)
 	}
+}
+
+func liveHeap() float64 {
+	runtime.GC()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc)

@@ -85,8 +85,8 @@ func (e entry) loop(keys []string) *loop {
 }
 
 // auditOf checks that the keys' counters add up to the operations done, plus
-// from least to most that the runner did not count.
-func auditOf(used func(string) (int, error), keys []string, least, most int) func(int) error {
+// at most so many that the runner could not count.
+func auditOf(used func(string) (int, error), keys []string, uncounted int) func(int) error {
 	if used == nil {
 		return nil
 	}
@@ -99,9 +99,9 @@ func auditOf(used func(string) (int, error), keys []string, least, most int) fun
 			}
 			counted += n
 		}
-		if counted < done+least || counted > done+most {
+		if counted < done || counted > done+uncounted {
 			return fmt.Errorf("%d requests were admitted, but its counters hold %d; "+
-				"if a stall made Redis time out, run again on a quiet machine", done+least, counted)
+				"if a stall made Redis time out, run again on a quiet machine", done, counted)
 		}
 		return nil
 	}

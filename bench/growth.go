@@ -2,7 +2,7 @@ package main
 
 import (
 	"fmt"
-	"math/rand/v2"
+	"slices"
 
 	"github.com/gin-gonic/gin"
 
@@ -14,11 +14,16 @@ import (
 // grow enters ratelimit once for each size. The first is the base of the ratios.
 func (a *arena) grow(unit string, sizes []int, build func(size int) (contestant, error)) ([]contestant, error) {
 	a.profiled = len(sizes) - 1
-	return each(sizes, func(size int) (contestant, error) {
-		c, err := build(a.size(size))
-		c.name = grouped(a.size(size)) + " " + unit
-		return c, err
-	})
+	contestants := make([]contestant, len(sizes))
+	// The largest goes first, or the others' cached tokens could lapse while it fills.
+	for i, size := range slices.Backward(sizes) {
+		var err error
+		if contestants[i], err = build(a.size(size)); err != nil {
+			return nil, err
+		}
+		contestants[i].name = grouped(a.size(size)) + " " + unit
+	}
+	return contestants, nil
 }
 
 func growingKeys(a *arena) ([]contestant, error) {
@@ -36,18 +41,8 @@ func growingCallers(a *arena) ([]contestant, error) {
 		if err != nil {
 			return contestant{}, err
 		}
-		// Callers first come in another order than the rounds'. Otherwise those whose
-		// tokens found room in the cache would fill some rounds, and miss the others.
-		d := newDriver(s.router)
-		for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(size) {
-			d.tidy()
-			if err := d.get(workPath, headers[i]); err != nil {
-				return contestant{}, err
-			}
-		}
-		c := s.repeating(keys[:size], headers[:size])
-		c.audit = auditOf(s.used, keys[:size], size, size)
-		return c, nil
+		l := s.repeating(headers[:size])
+		return contestant{runner: l, audit: auditOf(s.used, keys[:size], 0)}, l.scatter(l.do)
 	})
 }
 
@@ -77,7 +72,7 @@ func growingRoutes(a *arena) ([]contestant, error) {
 		for i := range size {
 			s.router.GET(routePath(i), ratelimit.Policy(policyName(i)), respond)
 		}
-		return contestant{runner: visit(s.router, size), audit: auditOf(s.used, keys, 0, 0)}, nil
+		return contestant{runner: visit(s.router, size), audit: auditOf(s.used, keys, 0)}, nil
 	})
 	if err != nil {
 		return nil, err
@@ -113,6 +108,6 @@ func growingOverrides(a *arena) ([]contestant, error) {
 		if err != nil {
 			return contestant{}, err
 		}
-		return s.repeating(keys, headers), nil
+		return contestant{runner: s.repeating(headers), audit: auditOf(s.used, keys, 0)}, nil
 	})
 }

@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"math/rand/v2"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,9 +43,11 @@ func (l *loop) done() int { return l.total }
 
 func (l *loop) warmUp(roundTime time.Duration) error {
 	// Every input is met once, so that rounds create no key and miss no cache.
-	l.perRound = max(l.inputs, l.goroutines)
-	if _, err := l.round(); err != nil {
-		return err
+	if l.total < l.inputs {
+		l.perRound = max(l.inputs, l.goroutines)
+		if _, err := l.round(); err != nil {
+			return err
+		}
 	}
 	floor := max(4*l.goroutines, 16)
 	for l.perRound = floor; ; l.perRound *= 4 {
@@ -101,6 +105,16 @@ func clockCost() float64 {
 		readings[i] = float64(clock() - start)
 	}
 	return median(readings)
+}
+
+// scatter meets every input once, in another order than the rounds'. Otherwise
+// they would read a limiter's memory in the sequence in which it was filled.
+func (l *loop) scatter(do func(input int) error) error {
+	// Collecting a heap that only grows would take longer than filling it.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
+	order := rand.New(rand.NewPCG(1, 2)).Perm(l.inputs)
+	_, err := l.run(l.inputs, func(i int) error { return do(order[i]) })
+	return err
 }
 
 // run goes on through the inputs from where the last call stopped.

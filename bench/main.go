@@ -53,7 +53,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	algorithm := flags.String("algorithm", string(limiter.FixedWindow),
 		"ratelimit's algorithm in rows with one limit: fixed_window, as ulule's, or token_bucket")
 	flags.IntVar(&s.rounds, "rounds", 15, "rounds for each contestant; wrk runs half as many")
-	flags.DurationVar(&s.roundTime, "round-time", 50*time.Millisecond, "length of a round; three times that on Redis, and 1s under wrk")
+	flags.DurationVar(&s.roundTime, "round-time", 50*time.Millisecond, "length of a round; twice that on Redis, and 1s under wrk")
 	flags.StringVar(&s.profile, "cpuprofile", "", "after one row's rounds, profile ratelimit alone for 5s into this `file`")
 	flags.BoolVar(&s.quick, "quick", false, "a smoke test: every check, with two tiny rounds and small populations")
 	if err := flags.Parse(args); err != nil {

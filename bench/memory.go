@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -45,14 +44,12 @@ func fill(candidate entrant, keys []string) (contestant, error) {
 	if err != nil {
 		return contestant{}, err
 	}
-	c := contestant{name: candidate.name, runner: e.loop(keys), audit: auditOf(e.used, keys, len(keys), len(keys))}
+	l := e.loop(keys)
+	c := contestant{name: candidate.name, runner: l, audit: auditOf(e.used, keys, 0)}
 	before := liveHeap()
-	// In another order than the rounds', or they would read memory in sequence.
-	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(len(keys)) {
-		// A limiter that keeps the key's bytes is charged for them.
-		if err := e.decide(strings.Clone(keys[i])); err != nil {
-			return contestant{}, err
-		}
+	// A limiter that keeps the key's bytes is charged for them.
+	if err := l.scatter(func(i int) error { return e.decide(strings.Clone(keys[i])) }); err != nil {
+		return contestant{}, err
 	}
 	if len(keys) >= fewestToWeigh {
 		c.bytesPerKey = (liveHeap() - before) / float64(len(keys))

@@ -63,14 +63,14 @@ func threeLimits(goroutines int) func(*arena) ([]contestant, error) {
 }
 
 func (a *arena) onRedis(d *deployment, goroutines int, entrants []entrant) ([]contestant, error) {
-	a.roundTime *= 3
+	a.roundTime *= 2
 	keys := a.regulars()
 	return each(entrants, func(candidate entrant) (contestant, error) {
 		e, err := candidate.enter()
 		l := e.loop(keys)
 		l.goroutines, l.load = goroutines, d.load
 		// The audit is what shows that ratelimit never fell back to local memory.
-		return contestant{name: candidate.name, runner: l, audit: auditOf(e.used, keys, 0, 0)}, err
+		return contestant{name: candidate.name, runner: l, audit: auditOf(e.used, keys, 0)}, err
 	})
 }
 
@@ -80,7 +80,7 @@ func overLimit(a *arena) ([]contestant, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.roundTime *= 3
+	a.roundTime *= 2
 	return each(a.oneLimitEntrants(d, ulule), func(candidate entrant) (contestant, error) {
 		e, err := candidate.make(amount)
 		for i := 0; i < amount && err == nil; i++ {

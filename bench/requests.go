@@ -14,7 +14,9 @@ func repeatingTokens(algorithm, peer string) func(*arena) ([]contestant, error) 
 		}
 		keys := a.regulars()
 		headers := tokens.bearers(keys)
-		return a.stacks(tokens, []string{ours, peer, bareGin}, func(s stack) contestant { return s.repeating(keys, headers) })
+		return a.stacks(tokens, []string{ours, peer, bareGin}, func(s stack) contestant {
+			return contestant{runner: s.repeating(headers), audit: auditOf(s.used, keys, 0)}
+		})
 	}
 }
 
@@ -23,7 +25,7 @@ func newTokens(a *arena) ([]contestant, error) {
 	return a.stacks(tokens, []string{ours, usualStack}, func(s stack) contestant {
 		var fresh []string
 		d := newDriver(s.router)
-		return contestant{audit: auditOf(s.used, keys, 0, 0), runner: &loop{
+		return contestant{audit: auditOf(s.used, keys, 0), runner: &loop{
 			inputs: len(keys), tidy: d.tidy,
 			prepare: func(ops int) {
 				fresh = make([]string, ops)
@@ -52,12 +54,9 @@ func (a *arena) stacks(tokens *issuer, names []string, enter func(stack) contest
 	})
 }
 
-func (s stack) repeating(keys, headers []string) contestant {
+func (s stack) repeating(headers []string) *loop {
 	d := newDriver(s.router)
-	return contestant{
-		runner: &loop{inputs: len(headers), tidy: d.tidy, do: func(i int) error { return d.get(workPath, headers[i]) }},
-		audit:  auditOf(s.used, keys, 0, 0),
-	}
+	return &loop{inputs: len(headers), tidy: d.tidy, do: func(i int) error { return d.get(workPath, headers[i]) }}
 }
 
 // A driver sends requests in-process and allocates nothing. It has a writer for

@@ -7,7 +7,11 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"fmt"
+	"runtime"
 	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -25,7 +29,7 @@ type issuer struct {
 	method  jwt.SigningMethod
 	private crypto.PrivateKey
 	public  crypto.PublicKey
-	serial  int
+	serial  atomic.Int64
 }
 
 func newIssuer(algorithm string) (*issuer, error) {
@@ -64,10 +68,9 @@ func (i *issuer) config() ratelimit.JWT {
 
 // bearer returns an Authorization header.
 func (i *issuer) bearer(subject string) string {
-	i.serial++
 	now := time.Now()
 	token, err := jwt.NewWithClaims(i.method, claims{Tier: tier, RegisteredClaims: jwt.RegisteredClaims{
-		Subject: subject, ID: strconv.Itoa(i.serial), IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(window)),
+		Subject: subject, ID: strconv.FormatInt(i.serial.Add(1), 10), IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(window)),
 	}}).SignedString(i.private)
 	if err != nil {
 		panic(err) // the key was made for the method
@@ -77,8 +80,15 @@ func (i *issuer) bearer(subject string) string {
 
 func (i *issuer) bearers(subjects []string) []string {
 	headers := make([]string, len(subjects))
-	for n, subject := range subjects {
-		headers[n] = i.bearer(subject)
+	var signers sync.WaitGroup
+	for first, step := 0, runtime.GOMAXPROCS(0); first < step; first++ {
+		signers.Go(func() {
+			for n := first; n < len(subjects); n += step {
+				headers[n] = i.bearer(subjects[n])
+			}
+		})
 	}
-	return headers
+	signers.Wait()
+	// Each is cut from one string, so that walking through them misses no cache.
+	return strings.Split(strings.Join(headers, "\n"), "\n")
 }

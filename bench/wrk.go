@@ -41,7 +41,7 @@ func realHTTP(a *arena) ([]contestant, error) {
 		uncounted := connections * a.rounds
 		return contestant{
 			runner: &wrk{ctx: a.ctx, program: program, dir: dir, url: server.URL + workPath},
-			audit:  auditOf(s.used, keys, 0, uncounted),
+			audit:  auditOf(s.used, keys, uncounted),
 		}
 	})
 }
