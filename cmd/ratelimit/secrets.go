@@ -14,7 +14,7 @@ import (
 var (
 	// credentials matches URLs with a password, and the drivers' own notations.
 	credentials = regexp.MustCompile(
-		`(?is)\b(postgres(ql)?|mysql|mariadb):/.*@|://[^/\s]*:\S*@|:.*@(tcp|unix)?(\(.*\))?/|=.*password=|password=.*=|\?(ssl)?password=`)
+		`(?is)(postgres(ql)?|mysql|mariadb):/.*@|://[^/\s]*:\S*@|:.*@(tcp|unix)?(\(.*\))?/|=.*password=|password=.*=|\?(ssl)?password=`)
 	flagPrefix = regexp.MustCompile(`^--[a-z-]+=`)
 )
 
