@@ -1,0 +1,53 @@
+package projecttest
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestTheRootCompilesNoHeavyLibrary(t *testing.T) {
+	deps := packages(t)[module].Deps
+	if !slices.Contains(deps, "github.com/gin-gonic/gin") {
+		t.Fatalf("the listing is wrong: %v", deps)
+	}
+	for _, dep := range deps {
+		for _, heavy := range []string{"gorm", "redis", "prometheus", "sqlite", "mysql", "pgx", "lib/pq", "cobra"} {
+			if strings.Contains(dep, heavy) {
+				t.Errorf("importing the root compiles %s", dep)
+			}
+		}
+	}
+}
+
+// The table is the one in docs/architecture.md. The standard library is open to all.
+func TestImportsPointOneWay(t *testing.T) {
+	const gin = "github.com/gin-gonic/gin"
+	allowed := map[string][]string{
+		".":                {gin, "ginmw", "caller", "tiers", "limiter", "internal/engine", "internal/wiring"},
+		"ginmw":            {gin, "caller", "limiter", "internal/engine", "internal/count", "internal/wiring"},
+		"internal/engine":  {"tiers", "limiter", "store/memstore", "internal/count", "internal/feed"},
+		"caller":           {"github.com/golang-jwt/jwt/v5"},
+		"tiers":            {"limiter", "internal/catalogtext", "internal/seal", "go.yaml.in/yaml/v3", "golang.org/x/text"},
+		"limiter":          {"internal/count"},
+		"internal/count":   {},
+		"store/memstore":   {"internal/count"},
+		"store/redisstore": {"internal/count", "github.com/redis/go-redis/v9"},
+		"store/gormstore":  {"gorm.io/gorm", "tiers", "limiter", "migrations", "internal/feed", "internal/catalogtext", "internal/count"},
+		"migrations":       {},
+	}
+	all := packages(t)
+	for name, may := range allowed {
+		p, found := all[path.Join(module, name)]
+		if !found {
+			t.Errorf("there is no package %s", name)
+		}
+		for _, imported := range p.Imports {
+			short := strings.TrimPrefix(imported, module+"/")
+			if !all[imported].Standard && !slices.ContainsFunc(may, func(m string) bool { return strings.HasPrefix(short+"/", m+"/") }) {
+				t.Errorf("%s imports %s", name, short)
+			}
+		}
+	}
+}
