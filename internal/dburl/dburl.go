@@ -1,5 +1,5 @@
 // Package dburl opens the database that a URL names, for the command line,
-// the examples and tests. It is the only package that imports SQL drivers.
+// the examples and tests.
 package dburl
 
 import (

@@ -22,7 +22,7 @@ type health struct {
 	down     atomic.Bool
 	failures atomic.Int32
 	// partial is set while some of a cluster's nodes fail. Requests for the
-	// others go on as usual.
+	// others go on as usual, and the store logs each node's outage itself.
 	partial       atomic.Bool
 	partialErrors atomic.Int64
 
@@ -49,7 +49,6 @@ func (h *health) failed(err error, partial bool) {
 		if !h.partial.CompareAndSwap(false, true) {
 			return
 		}
-		h.log.Warn("ratelimit: part of the shared counter is down", "meanwhile", h.meanwhile, "error", err)
 	case h.failures.Add(1) >= failuresToTrip && h.down.CompareAndSwap(false, true):
 		h.log.Error("ratelimit: the shared counter is down", "meanwhile", h.meanwhile, "error", err)
 	default:
@@ -81,8 +80,8 @@ func (h *health) watch(ctx context.Context, remote count.Backend) {
 			}
 			if h.partialErrors.Swap(0) > 0 {
 				lastError = time.Now()
-			} else if time.Since(lastError) >= partialQuiet && h.partial.CompareAndSwap(true, false) {
-				h.log.Info("ratelimit: no part of the shared counter is failing any more")
+			} else if time.Since(lastError) >= partialQuiet {
+				h.partial.Store(false)
 			}
 		}
 	}

@@ -2,10 +2,8 @@ package redisstore_test
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -43,15 +41,6 @@ var (
 	daily   = &count.Rule{ID: 4, Kind: count.Quota, Limit: 1_000_000, Calendar: count.NewCalendar("day", time.UTC)}
 	oneOnly = &count.Rule{ID: 5, Kind: count.Concurrency, Limit: 1}
 )
-
-type quiet struct{}
-
-func (quiet) Printf(context.Context, string, ...any) {}
-
-func TestMain(m *testing.M) {
-	redis.SetLogger(quiet{})
-	os.Exit(m.Run())
-}
 
 func subject(name string) count.Owner { return count.Owner{Kind: count.Subject, Name: name} }
 
