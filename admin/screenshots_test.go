@@ -31,7 +31,7 @@ func TestScreenshots(t *testing.T) {
 	}
 	const customer = "customer?subject=cus_8Kq2vT"
 	b.screen(1280, "light")
-	b.do(chromedp.EmulateViewport(1280, 1180, chromedp.EmulateScale(1.5)))
+	b.do(chromedp.EmulateViewport(1280, 1207, chromedp.EmulateScale(1.5)))
 	b.open(customer)
 	save("console", chromedp.CaptureScreenshot())
 
