@@ -164,16 +164,16 @@ func crowded(n int, tier string) *tiers.Catalog {
 func TestOverridesBeyondOneBatch(t *testing.T) {
 	t.Parallel()
 	sqlrig.Each(t, func(t *testing.T, db *sqlrig.DB) {
-		s, want := open(t, db), crowded(4200, "gold")
+		s, want := open(t, db), crowded(1100, "gold")
 		must(t, s.Seed(t.Context(), want))
 		w := s.watch()
-		equal(t, "overrides at first", len(poll(t, w).Overrides), 4200)
-		for i := range 600 {
-			want.Overrides[7*i].Tier = "free"
+		equal(t, "overrides at first", len(poll(t, w).Overrides), 1100)
+		for i := range 550 {
+			want.Overrides[2*i].Tier = "free"
 		}
 		must(t, s.Apply(t.Context(), want))
-		equal(t, "overrides changed", len(poll(t, w).Overrides), 600)
+		equal(t, "overrides changed", len(poll(t, w).Overrides), 550)
 		equal(t, "overrides stored", s.catalog().Overrides, want.Overrides)
-		wantError(t, s.delete(tierKey("gold")), gormstore.ErrInUse, "and 3590 more")
+		wantError(t, s.delete(tierKey("gold")), gormstore.ErrInUse, "and 540 more")
 	})
 }

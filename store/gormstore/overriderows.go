@@ -1,10 +1,6 @@
 package gormstore
 
-import (
-	"fmt"
-
-	"github.com/ratelimit/ratelimit/tiers"
-)
+import "github.com/ratelimit/ratelimit/tiers"
 
 // An overrideRow is a row of ratelimit_overrides, with its limits.
 type overrideRow struct {
@@ -108,9 +104,8 @@ func (t *tx) selectCustomers(keys []Key, lock bool) ([]overrideRow, error) {
 
 // eachOverride visits them all in the order of their ids, holding few at a time.
 func (t *tx) eachOverride(visit func(overrideRow)) error {
-	const page = 4096
 	for where := always; ; {
-		rows, err := t.selectOverrides(where, fmt.Sprintf(" ORDER BY id LIMIT %d", page))
+		rows, err := t.selectOverrides(where, " ORDER BY id LIMIT "+digits(scanSize))
 		if err != nil || len(rows) == 0 {
 			return err
 		}
@@ -121,7 +116,7 @@ func (t *tx) eachOverride(visit func(overrideRow)) error {
 		for _, row := range rows {
 			visit(row)
 		}
-		if len(rows) < page {
+		if len(rows) < scanSize {
 			return nil
 		}
 		where = condition{"id > ?", values{last}}

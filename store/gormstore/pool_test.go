@@ -121,7 +121,7 @@ func TestSQLiteInMemorySurvivesCancelledCalls(t *testing.T) {
 	conn := plainSQLite(t, ":memory:")
 	poolOf(t, conn).SetMaxOpenConns(1)
 	s := openOn(t, conn)
-	big := crowded(20_000, "gold")
+	big := crowded(10_000, "gold")
 	ctx, cancel := context.WithCancel(t.Context())
 	done := background(func() {
 		if err := s.Apply(ctx, big); err == nil {

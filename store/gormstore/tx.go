@@ -125,8 +125,12 @@ func (t *tx) advance(s sequence, to int64) error {
 	return t.exec("UPDATE ratelimit_sequences SET latest = ? WHERE name = ?", to, string(s))
 }
 
-// batchSize is how many keys or rows one statement names.
-const batchSize = 512
+const (
+	// batchSize is how many keys or rows one statement names.
+	batchSize = 512
+	// scanSize is how many rows of a long scan are held at a time.
+	scanSize = 1024
+)
 
 // insert adds rows in a few statements, each followed by suffix. Their sizes
 // are powers of two, so that few distinct ones fill the driver's cache.

@@ -211,15 +211,13 @@ func TestUsageQueries(t *testing.T) {
 
 func TestRunningAndPruneGoBeyondOnePage(t *testing.T) {
 	eachSeeded(t, "reference", func(t *testing.T, s *instance) {
-		const meters = 4200
+		const meters = feed.MaxBatch
 		now, w := time.Now(), s.writer()
 		var entries []feed.Entry
 		for i := range meters {
 			entries = append(entries, entry(tiers.Customer{Subject: fmt.Sprint(i)}, now, 1))
 		}
-		for batch := range slices.Chunk(entries, feed.MaxBatch) {
-			equal(t, "totals", len(w.record(now, batch...).Periods), len(batch))
-		}
+		equal(t, "totals", len(w.record(now, entries...).Periods), meters)
 		equal(t, "running", len(s.running(now).Periods), meters)
 		must(t, s.ResetUsage(t.Context(), alice))
 

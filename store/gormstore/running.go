@@ -1,0 +1,56 @@
+package gormstore
+
+import (
+	"context"
+	"math"
+
+	"github.com/ratelimit/ratelimit/internal/feed"
+)
+
+// Running yields between transactions, so that it holds no connection meanwhile.
+func (f storeFeed) Running(ctx context.Context, now int64, yield func(feed.Totals)) error {
+	// An instance whose clock is ahead may have begun a meter's next period.
+	// Rows come in the order of their ends, so the first is the running one.
+	seen := map[feed.Meter]bool{}
+	for end, id := now, int64(math.MaxInt64); ; {
+		var rows []usageRow
+		var totals feed.Totals
+		err := f.store.db.read(ctx, func(t *tx) (err error) {
+			if totals.Generation, err = t.latest(generationSequence); err != nil {
+				return err
+			}
+			rows, err = t.usageAfter(end, id)
+			return err
+		})
+		if err != nil {
+			return wrap("reading running periods", err)
+		}
+		for _, r := range rows {
+			if end, id = r.end, r.id; !seen[r.Meter] {
+				seen[r.Meter] = true
+				totals.Periods = append(totals.Periods, feed.Total{Meter: r.Meter, End: r.end, Used: r.used})
+			}
+		}
+		if len(totals.Periods) > 0 {
+			yield(totals)
+		}
+		if len(rows) < scanSize {
+			return nil
+		}
+	}
+}
+
+// usageAfter returns the next scanSize rows, by end and then by id.
+func (t *tx) usageAfter(end, id int64) ([]usageRow, error) {
+	const order = " ORDER BY end_us, id LIMIT "
+	if t.dialect != sqlite {
+		return t.selectUsage(t.beyond(always, ">", []string{"end_us", "id"}, values{end, id}), order+digits(scanSize))
+	}
+	// Comparing both at once, SQLite would seek by the end alone, which most rows share.
+	rows, err := t.selectUsage(condition{"end_us = ? AND id > ?", values{end, id}}, order+digits(scanSize))
+	if err != nil {
+		return nil, err
+	}
+	later, err := t.selectUsage(condition{"end_us > ?", values{end}}, order+digits(int64(scanSize-len(rows))))
+	return append(rows, later...), err
+}
