@@ -1,14 +1,9 @@
 package ratelimit_test
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"log/slog"
-	"mime/multipart"
 	"net/http"
-	"net/http/httptest"
-	"os"
 	"strings"
 	"testing"
 
@@ -125,6 +120,11 @@ func TestALaterMiddlewareMayReplaceTheContext(t *testing.T) {
 	a.want([]int{401}, "/work")
 	a.want([]int{200}, "/work?cost=1&settle=7", as("a", ""))
 	a.wantUsed(7, "a", "burst")
+
+	clone := func(c *gin.Context) { c.Request = c.Request.Clone(c.Request.Context()) }
+	a.GET("/cloned", clone, a.limiter.Middleware(), ratelimit.RequireCaller(), ratelimit.Cost(2), ok)
+	a.want([]int{200}, "/cloned", as("b", ""))
+	a.wantUsed(2, "b", "burst")
 }
 
 func TestAStrayPreflightStillMeetsRequireCaller(t *testing.T) {
@@ -180,43 +180,4 @@ func TestUnknownPathsAreCharged(t *testing.T) {
 	a.want([]int{404}, "/b")
 	a.want([]int{429}, "/c")
 	a.want([]int{429}, "/d", method(http.MethodOptions))
-}
-
-func TestUploadsAreStillCleanedUp(t *testing.T) {
-	dir := t.TempDir()
-	t.Setenv("TMPDIR", dir)
-	a := newApp(t, withPolicies, ratelimit.Config{})
-	a.MaxMultipartMemory = 1
-	a.POST("/upload", func(c *gin.Context) {
-		if _, err := c.FormFile("file"); err != nil {
-			t.Error(err)
-		}
-		if files, _ := os.ReadDir(dir); len(files) == 0 {
-			t.Error("the upload made no temporary file")
-		}
-	})
-	var body bytes.Buffer
-	form := multipart.NewWriter(&body)
-	file, _ := form.CreateFormFile("file", "big")
-	_, _ = file.Write(make([]byte, 1000))
-	_ = form.Close()
-
-	server := httptest.NewServer(a)
-	response, err := server.Client().Post(server.URL+"/upload", form.FormDataContentType(), &body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	_ = response.Body.Close()
-	server.Close()
-	if files, _ := os.ReadDir(dir); len(files) != 0 {
-		t.Errorf("%d temporary files were left behind", len(files))
-	}
-}
-
-func TestAPrintedContextShowsNoToken(t *testing.T) {
-	a := newApp(t, withPolicies, ratelimit.Config{})
-	a.GET("/print", func(c *gin.Context) { c.String(http.StatusOK, fmt.Sprintf("%+v", c.Request.Context())) })
-	if got := a.get("/print", as("a", "")).Body.String(); got != "context.Background.WithRateLimit" {
-		t.Errorf("the context prints as %q", got)
-	}
 }

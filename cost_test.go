@@ -5,8 +5,11 @@ import (
 	"errors"
 	"math"
 	"net/http"
+	"reflect"
 	"strconv"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -132,21 +135,53 @@ func TestLimitsInRequestsIgnoreCost(t *testing.T) {
 	})
 }
 
-func TestSettleAfterTheHandlersHaveReturned(t *testing.T) {
+func TestSettleOnACopyOfTheContext(t *testing.T) {
 	onEachCounter(t, func(t *testing.T, tl timeline) {
-		a := newApp(t, oneTier("name: x, limit: 10, algorithm: quota, period: day, refund: [5xx]"), tl.config())
+		a := newApp(t, oneTier("name: x, limit: 10, algorithm: quota, period: day"), tl.config())
 		var copied *gin.Context
 		a.GET("/async", func(c *gin.Context) {
 			copied = c.Copy()
-			c.Status(http.StatusGatewayTimeout)
+			var worker sync.WaitGroup
+			worker.Go(func() { ratelimit.Settle(copied, 6) })
+			worker.Wait()
 		})
-		a.want([]int{504}, "/async", as("a", ""))
-		a.want([]int{200}, "/", as("b", ""))
-		ratelimit.Settle(copied, 4)
-		ratelimit.Settle(copied, 6)
+		a.want([]int{200}, "/async", as("a", ""))
+		// Once its request has ended, the copy must reach nobody else's.
+		a.addHeld("/slow")
+		a.hold("/slow", as("b", "")).end(func(*gin.Context) { ratelimit.Settle(copied, 9) })
 		a.wantUsed(6, "a", "x")
 		a.wantUsed(1, "b", "x")
 	})
+}
+
+func TestAJobSettledAfterItsRefundPaysInFull(t *testing.T) {
+	onEachAlgorithm(t, ", refund: [5xx]", func(t *testing.T, a *app, _ timeline) {
+		job, err := a.limiter.Begin(t.Context(), ratelimit.Request{Subject: "a"}, 3)
+		check(t, err)
+		job.Done(http.StatusGatewayTimeout)
+		for _, cost := range []int64{4, 6, 2} {
+			job.Settle(cost)
+		}
+		a.wantUsed(6, "a", "x")
+	})
+}
+
+func TestAllowAgreesWithBegin(t *testing.T) {
+	for _, unit := range []string{"cost", "requests"} {
+		for _, algorithm := range timedAlgorithms {
+			synctest.Test(t, func(t *testing.T) {
+				a := newApp(t, oneTier("name: x, limit: 4, "+algorithm+", unit: "+unit), ratelimit.Config{})
+				for _, cost := range []int64{1, 0, 2, 2, 5, math.MaxInt64, 1, 1, 3} {
+					got, _ := a.limiter.Allow(t.Context(), ratelimit.Request{Subject: "a"}, cost)
+					job, _ := a.limiter.Begin(t.Context(), ratelimit.Request{Subject: "b"}, cost)
+					if job.Done(http.StatusOK); !reflect.DeepEqual(got, job.Decision) {
+						t.Errorf("%s, cost %d: Allow says %+v, and Begin %+v", algorithm, cost, got, job.Decision)
+					}
+					time.Sleep(4 * time.Hour)
+				}
+			})
+		}
+	}
 }
 
 func TestAPanickingObserverLeaksNoPermit(t *testing.T) {

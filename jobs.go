@@ -40,7 +40,8 @@ func (l *Limiter) Begin(ctx context.Context, request Request, cost int64) (*Job,
 	return job, nil
 }
 
-// Settle replaces the job's estimated cost, as [Settle] does a request's.
+// Settle replaces the job's estimated cost, as [Settle] does a request's. After
+// [Job.Done] it can only raise it.
 func (j *Job) Settle(cost int64) { j.ticket.Settle(cost) }
 
 // Done frees the job's permits and records its cost. The status is the HTTP

@@ -36,13 +36,13 @@ func CostFunc(cost func(*gin.Context) int64) gin.HandlerFunc { return ginmw.Cost
 // is given back to the window that was charged, never to a later one. A higher
 // one is charged now, even past the limit. A settled cost is not refunded.
 //
-// The last call wins. One made after the handlers have returned, on a copy of
-// the context, may be unable to lower the cost. A negative cost is ignored.
+// The last call wins, and a negative cost is ignored. Settle works until the
+// handlers return, on a copy of the context too; for later work see [Limiter.Begin].
 func Settle(c *gin.Context, cost int64) { ginmw.Settle(c, cost) }
 
 // Current returns who made the request, their tier, and what the route's limits
 // have left after it. It reports false if no limiter identified the caller, as
-// on a route with [Disable] alone.
+// on a route with [Disable] alone, and once the limiter's handler has returned.
 func Current(c *gin.Context) (Usage, bool) { return ginmw.Current(c) }
 
 // UsageHandler answers with the caller's tier and each limit's allowance, use

@@ -3,7 +3,6 @@ package admin
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"strings"
 
@@ -46,7 +45,7 @@ func explainError(r *request, err error) *failure {
 	}
 	// A driver's message can name hosts and users, so it goes to the log alone.
 	if r.gin.Request.Context().Err() == nil {
-		slog.ErrorContext(r.ctx, "ratelimit: an admin request failed", "route", r.gin.FullPath(), "error", err)
+		r.log.ErrorContext(r.ctx, "ratelimit: an admin request failed", "route", r.gin.FullPath(), "error", err)
 	}
 	return fail(http.StatusServiceUnavailable, "The database failed or did not answer; the application's log has the cause. Try again.")
 }

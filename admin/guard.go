@@ -21,7 +21,7 @@ func (s *server) guard(handle handler, report func(*request, *failure)) gin.Hand
 	return func(c *gin.Context) {
 		defer c.Abort()
 		c.Header("Cache-Control", "no-store")
-		r := &request{gin: c}
+		r := &request{gin: c, log: s.engine.Log()}
 		if s.origins.Check(c.Request) != nil {
 			protect(c)
 			report(r, fail(http.StatusForbidden, "The request came from another site, so nothing was changed. "+

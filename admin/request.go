@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"mime"
 	"net/http"
 	"net/url"
@@ -24,6 +25,7 @@ const (
 
 type request struct {
 	gin *gin.Context
+	log *slog.Logger
 
 	// The rest is set once the request is authorised.
 	authorized bool

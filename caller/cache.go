@@ -15,38 +15,37 @@ const (
 	reverifyAfter = time.Minute
 	sweepEvery    = 15 * time.Second
 
-	cacheBytes   = 64 << 20
+	cacheBytes   = 128 << 20
 	shardCount   = 64
 	shardBytes   = cacheBytes / shardCount
 	subjectBytes = shardBytes / 64 // so that one subject's tokens cannot crowd out the rest
-	entryBytes   = 208             // an entry with its slots and its place in shard.held
+	entryBytes   = 224             // an entry with its slots and its place in shard.held
 )
 
-// A digest stands for a token, so that the cache holds no credential.
+// secretBytes is how much of a token's end the cache does not keep: 256 bits of
+// its signature, which is all of the shortest kind.
+const secretBytes = 43
+
+// A digest stands for the end of a token, so that the cache holds no credential.
+// Hashing all of a token would cost more than the rest of its request.
 type digest [sha256.Size]byte
 
-// digestOf hashes through a buffer on the stack, because converting the token
-// to a []byte would allocate.
-func digestOf(token string) (sum digest) {
-	var buf [8 * sha256.BlockSize]byte
-	h := sha256.New()
-	for token != "" {
-		n := copy(buf[:], token)
-		h.Write(buf[:n])
-		token = token[n:]
-	}
-	h.Sum(sum[:0])
-	return sum
+// conceal returns the part of a token that is kept, and the digest of the rest.
+func conceal(token string) (string, digest) {
+	var secret [secretBytes]byte
+	kept := max(len(token)-secretBytes, 0)
+	return token[:kept], sha256.Sum256(secret[:copy(secret[:], token[kept:])])
 }
 
 // An entry is a verified token. It never changes once it is in the cache.
 type entry struct {
-	sum digest
+	sum   digest
+	start string
 	grant
 }
 
 func (e *entry) size() int {
-	return entryBytes + len(e.who.Subject) + len(e.who.Account) + len(e.who.Tier)
+	return entryBytes + len(e.start) + len(e.who.Subject) + len(e.who.Account) + len(e.who.Tier)
 }
 
 // A cache remembers verified tokens. Readers take no lock and write nothing.
@@ -80,10 +79,10 @@ func (t table) slot(sum *digest) (*atomic.Pointer[entry], *entry) {
 
 func (c *cache) shard(sum *digest) *shard { return &c.shards[sum[0]%shardCount] }
 
-// get returns the entry for sum if it holds at the given time.
-func (c *cache) get(sum *digest, now int64) *entry {
+// get returns the entry for a token if it holds at the given time.
+func (c *cache) get(start string, sum *digest, now int64) *entry {
 	if t := c.shard(sum).table.Load(); t != nil {
-		if _, e := t.slot(sum); e != nil && e.from <= now && now < e.until {
+		if _, e := t.slot(sum); e != nil && e.from <= now && now < e.until && e.start == start {
 			return e
 		}
 	}
@@ -99,7 +98,8 @@ func (c *cache) put(e *entry) {
 	t := s.table.Load()
 	if t != nil {
 		if slot, old := t.slot(&e.sum); old != nil {
-			slot.Store(e) // the same token names the same caller, so the size is the same
+			s.bytes += e.size() - old.size()
+			slot.Store(e)
 			return
 		}
 	}

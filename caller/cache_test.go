@@ -1,7 +1,6 @@
 package caller
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"strconv"
 	"strings"
@@ -25,15 +24,25 @@ func (c *cache) usage() (entries, bytes int) {
 }
 
 func entryFor(token string, who Caller) *entry {
-	return &entry{sum: digestOf(token), grant: grant{who: who, from: start, until: start + 1}}
+	kept, sum := conceal(token)
+	return &entry{sum: sum, start: kept, grant: grant{who: who, from: start, until: start + 1}}
 }
 
-func TestDigestCoversTheWholeToken(t *testing.T) {
-	text := strings.Repeat("abcdefg", 200)
-	for n := range len(text) {
-		if digestOf(text[:n]) != sha256.Sum256([]byte(text[:n])) {
-			t.Fatalf("wrong digest for %d bytes", n)
+func TestACachedTokenVouchesForNoOther(t *testing.T) {
+	v, _ := open(t, JWT{Secret: secret})
+	token := hs256.token(`"sub":"a"`)
+	if who, _ := v.Identify(bearer(token), start); who.Subject != "a" {
+		t.Fatal("the token is refused")
+	}
+	for i := range len(token) {
+		for _, altered := range []string{token[:i] + "*" + token[i+1:], token[:i] + token[i+1:]} {
+			if who, _ := v.Identify(bearer(altered), start); who.Subject != "" {
+				t.Errorf("with byte %d changed, the token names %s", i, who.Subject)
+			}
 		}
+	}
+	if kept, _ := conceal(token); kept != token[:strings.LastIndex(token, ".")+1] {
+		t.Errorf("the cache keeps some of the signature: %s", kept)
 	}
 }
 
@@ -69,11 +78,11 @@ func TestOneSubjectCannotCrowdOutOthers(t *testing.T) {
 		c.put(entryFor(strconv.Itoa(i), Caller{Subject: "minter"}))
 	}
 	c.put(after)
-	if c.get(&before.sum, start) != before || c.get(&after.sum, start) != after {
+	if c.get(before.start, &before.sum, start) != before || c.get(after.start, &after.sum, start) != after {
 		t.Error("another subject's token is not cached")
 	}
-	if entries, _ := c.usage(); entries < 4000 || entries > 5000 {
-		t.Errorf("%d entries, want one subject's share of 4,000 to 5,000", entries)
+	if entries, _ := c.usage(); entries < 8000 || entries > 10_000 {
+		t.Errorf("%d entries, want one subject's share of 8,000 to 10,000", entries)
 	}
 }
 

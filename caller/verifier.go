@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 )
@@ -73,8 +74,8 @@ func (v *Verifier) Identify(r *http.Request, nowUnixMicro int64) (who Caller, pr
 		v.logRefusal(r, errTokenSize)
 		return Caller{}, true
 	}
-	sum := digestOf(token)
-	if e := v.cache.get(&sum, nowUnixMicro); e != nil {
+	start, sum := conceal(token)
+	if e := v.cache.get(start, &sum, nowUnixMicro); e != nil {
 		return e.who, true
 	}
 
@@ -87,7 +88,7 @@ func (v *Verifier) Identify(r *http.Request, nowUnixMicro int64) (who Caller, pr
 	// earlier, yet a clock that steps back cannot prolong the entry.
 	g.from = max(g.from, nowUnixMicro-time.Second.Microseconds())
 	g.until = min(g.until, nowUnixMicro+reverifyAfter.Microseconds())
-	v.cache.put(&entry{sum: sum, grant: g})
+	v.cache.put(&entry{sum: sum, start: strings.Clone(start), grant: g})
 	return g.who, true
 }
 

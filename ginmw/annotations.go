@@ -18,6 +18,8 @@ type route struct {
 	costOf                  func(*gin.Context) int64
 
 	annotations []*annotation
+	// mounts counts the limiters in the chain.
+	mounts int
 }
 
 func (r *route) disable() { r.policy, r.disabled = "", true }

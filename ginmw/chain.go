@@ -20,12 +20,17 @@ func chainOf(c *gin.Context) gin.HandlersChain {
 	return *(*gin.HandlersChain)(reflect.ValueOf(c).Elem().Field(chainField.Index[0]).Addr().UnsafePointer())
 }
 
+// sameCode reports whether two method values are of the same method.
+func sameCode(a, b gin.HandlerFunc) bool {
+	return reflect.ValueOf(a).Pointer() == reflect.ValueOf(b).Pointer()
+}
+
 type describeKey struct{}
 
 // annotationOf returns the annotation that a handler is, or nil. Given a context
 // without a request, an annotation describes itself.
 func annotationOf(handler gin.HandlerFunc) *annotation {
-	if reflect.ValueOf(handler).Pointer() != reflect.ValueOf(new(annotation).handle).Pointer() {
+	if !sameCode(handler, new(annotation).handle) {
 		return nil
 	}
 	var probe gin.Context
@@ -39,6 +44,8 @@ func readRoute(chain gin.HandlersChain) *route {
 		if a := annotationOf(handler); a != nil {
 			a.apply(r)
 			r.annotations = append(r.annotations, a)
+		} else if sameCode(handler, new(middleware).handle) {
+			r.mounts++
 		}
 	}
 	return r

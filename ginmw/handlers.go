@@ -19,7 +19,7 @@ func Settle(c *gin.Context, cost int64) {
 	switch {
 	case v == nil:
 		warnLostVisit.Do(func() {
-			slog.Error("ratelimit: Settle has no effect: no limiter precedes the handler", "route", c.FullPath())
+			slog.Error("ratelimit: Settle has no effect: no limiter precedes the handler, or the request has ended", "route", c.FullPath())
 		})
 	case cost < 0:
 		v.m.warnOnce("ratelimit: Settle was given a negative cost, so the estimate stands", slog.String("route", c.FullPath()))

@@ -2,6 +2,7 @@ package ginmw
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/ratelimit/ratelimit/internal/count"
 	"github.com/ratelimit/ratelimit/internal/engine"
@@ -19,48 +20,58 @@ const (
 // seconds rounds microseconds up.
 func seconds(micros int64) int64 { return (micros + 999_999) / 1_000_000 }
 
-// writeHeaders builds all the values in one string.
+// headerText is where a visit's header values come from. Its blocks are only
+// ever added to, so responses keep their part while later requests take the next.
+type headerText struct {
+	block  strings.Builder
+	values []string
+	// Requests in one second mostly have the same reset.
+	reset     int64
+	resetText string
+}
+
+func (h *headerText) keep(text []byte) string {
+	if h.block.Cap()-h.block.Len() < len(text) {
+		h.block.Reset()
+		h.block.Grow(max(len(text), 1024))
+	}
+	start := h.block.Len()
+	h.block.Write(text)
+	return h.block.String()[start:]
+}
+
+func (h *headerText) line(value string) []string {
+	if len(h.values) == 0 {
+		h.values = make([]string, 60)
+	}
+	line := h.values[:1:1]
+	line[0], h.values = value, h.values[1:]
+	return line
+}
+
 func (m *middleware) writeHeaders(v *visit) {
-	t := &v.ticket
+	t, h := &v.ticket, &v.text
 	if !t.Counted() {
 		return
 	}
-	var (
-		buffer [256]byte
-		ends   [len(v.headerValues)]int
-		policy string
-	)
-	text := buffer[:0]
-	if !m.OmitRateLimitHeaders {
-		text, policy = policyText(text, t)
-		ends[0] = len(text)
-		text = appendRateLimit(text, t)
-	}
-	ends[1] = len(text)
 	tightest := t.Tightest()
-	if m.OmitXRateLimitHeaders {
-		tightest = -1
+	var buffer [256]byte
+	text, remaining := appendRateLimit(buffer[:0], t, tightest)
+	if len(text) == 0 {
+		return
 	}
-	if tightest >= 0 {
-		c := &t.Charges()[tightest]
-		text = strconv.AppendInt(text, c.Rule.Limit, 10)
-		ends[2] = len(text)
-		text = strconv.AppendInt(text, engine.Remaining(c), 10)
-		ends[3] = len(text)
-		text = strconv.AppendInt(text, seconds(t.Time()+untilReset(c)), 10)
+	rateLimit := h.keep(text)
+	if !m.OmitRateLimitHeaders {
+		v.header[headerPolicy] = h.line(h.policy(buffer[:0], t))
+		v.header[headerRateLimit] = h.line(rateLimit)
 	}
-
-	all, header, values := string(text), v.header, &v.headerValues
-	if ends[1] > 0 {
-		if policy == "" {
-			policy = all[:ends[0]]
+	if !m.OmitXRateLimitHeaders && tightest >= 0 {
+		if reset := seconds(t.Time() + untilReset(&t.Charges()[tightest])); reset != h.reset {
+			h.reset, h.resetText = reset, h.keep(strconv.AppendInt(buffer[:0], reset, 10))
 		}
-		values[0], values[1] = policy, all[ends[0]:ends[1]]
-		header[headerPolicy], header[headerRateLimit] = values[0:1:1], values[1:2:2]
-	}
-	if tightest >= 0 {
-		values[2], values[3], values[4] = all[ends[1]:ends[2]], all[ends[2]:ends[3]], all[ends[3]:]
-		header[headerLimit], header[headerRemaining], header[headerReset] = values[2:3:3], values[3:4:4], values[4:5:5]
+		v.header[headerLimit] = h.line(t.Plan.Limits[tightest].AmountText)
+		v.header[headerRemaining] = h.line(rateLimit[remaining.start:remaining.end])
+		v.header[headerReset] = h.line(h.resetText)
 	}
 }
 
@@ -73,11 +84,11 @@ func untilReset(c *count.Charge) int64 {
 	return c.Reset
 }
 
-// policyText returns the RateLimit-Policy that the plan keeps, or else appends
-// it to text. Plans with a quota keep none, since periods differ in length.
-func policyText(text []byte, t *engine.Ticket) (appended []byte, kept string) {
+// policy returns RateLimit-Policy, which the plan keeps unless it has a quota:
+// periods differ in length.
+func (h *headerText) policy(text []byte, t *engine.Ticket) string {
 	if kept := t.Plan.PolicyHeader.Load(); kept != nil {
-		return text, *kept
+		return *kept
 	}
 	constant := true
 	for i := range t.Plan.Limits {
@@ -85,8 +96,8 @@ func policyText(text []byte, t *engine.Ticket) (appended []byte, kept string) {
 		if l.Shadow {
 			continue
 		}
-		text = appendName(text, l.Name, len(text) == 0)
-		text = strconv.AppendInt(append(text, ";q="...), l.Amount, 10)
+		text = appendName(text, l.Name)
+		text = append(append(text, ";q="...), l.AmountText...)
 		switch l.Rule.Kind {
 		case count.Concurrency:
 			text = append(text, `;qu="concurrent-requests"`...)
@@ -101,30 +112,35 @@ func policyText(text []byte, t *engine.Ticket) (appended []byte, kept string) {
 	if constant {
 		t.Plan.PolicyHeader.Store(new(string(text)))
 	}
-	return text, ""
+	return h.keep(text)
 }
 
 // appendName needs no escaping: a valid name has no quote or backslash.
-func appendName(text []byte, name string, first bool) []byte {
-	if !first {
+func appendName(text []byte, name string) []byte {
+	if len(text) > 0 {
 		text = append(text, ',')
 	}
 	return append(append(append(text, '"'), name...), '"')
 }
 
+type extent struct{ start, end int }
+
 // appendRateLimit gives each figure under the draft's current name (a, w) and
-// under the one that deployed clients read (r, t).
-func appendRateLimit(text []byte, t *engine.Ticket) []byte {
-	start := len(text)
+// under the one that deployed clients read (r, t). It also returns where one
+// limit's remainder is in the text.
+func appendRateLimit(text []byte, t *engine.Ticket, limit int) (_ []byte, remaining extent) {
 	for i := range t.Plan.Limits {
 		c := &t.Charges()[i]
 		if c.Rule.Shadow {
 			continue
 		}
-		text = appendName(text, t.Plan.Limits[i].Name, len(text) == start)
+		text = appendName(text, t.Plan.Limits[i].Name)
 		figures := len(text)
 		text = strconv.AppendInt(append(text, ";a="...), engine.Remaining(c), 10)
 		window := len(text)
+		if i == limit {
+			remaining = extent{figures + len(";a="), window}
+		}
 		if c.Rule.Kind != count.Concurrency {
 			text = strconv.AppendInt(append(text, ";w="...), seconds(untilReset(c)), 10)
 		}
@@ -135,5 +151,5 @@ func appendRateLimit(text []byte, t *engine.Ticket) []byte {
 			text[window+length+1] = 't'
 		}
 	}
-	return text
+	return text, remaining
 }

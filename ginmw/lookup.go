@@ -1,51 +1,124 @@
 package ginmw
 
 import (
+	"net/http"
 	"reflect"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gin-gonic/gin"
 )
 
-// A handler finds its visit in two ways, since each has a gap. The request's
-// context survives gin.Context.Copy, but a later middleware may replace it. The
-// gin.Context itself cannot be replaced, but its Set costs a third of the whole
-// request, so running visits are published in this table instead, and Set is
-// only for one whose slot is taken.
-var running [4096]atomic.Pointer[visit]
+// running is how handlers find their visit. Putting it in the gin.Context or in
+// the request's context would cost as much as all the rest of the limiter.
+//
+// Visits are listed under the address of the request's header map, which stays
+// the same through gin.Context.Copy, HandleContext and Request.WithContext.
+var running [1 << runningBits]visitList
 
-func slotOf(c *gin.Context) *atomic.Pointer[visit] {
-	const spread = 0x9e3779b97f4a7c15
-	return &running[uint64(reflect.ValueOf(c).Pointer())*spread>>52]
+const runningBits = 9
+
+// A visitList has its newest visit first.
+type visitList struct {
+	mu    sync.Mutex
+	first *visit
 }
 
-// visitOf returns the request's innermost visit, or nil.
-func visitOf(c *gin.Context) *visit { return findVisit(c, slotOf(c)) }
+// A listing is guarded by the lock of its list.
+type listing struct {
+	key  uintptr
+	next *visit
+	// lent is set once another gin.Context has found the visit. That one may be
+	// on another goroutine, and so the visit is never reused.
+	lent atomic.Bool
+}
 
-func findVisit(c *gin.Context, slot *atomic.Pointer[visit]) *visit {
-	if v := slot.Load(); v != nil && v.gin == c {
-		return v
+type seenKey struct{}
+
+func addressOf(h http.Header) uintptr { return reflect.ValueOf(h).Pointer() }
+
+func listOf(key uintptr) *visitList {
+	const spread = 0x9e3779b97f4a7c15
+	return &running[uint64(key)*spread>>(64-runningBits)]
+}
+
+// list also finds the outer visit. A request made in-process may share its
+// parent's headers, but has a response of its own.
+func (v *visit) list() {
+	if v.route.mounts > 1 {
+		// The request may have been cloned since an earlier mount saw it.
+		if _, seen := v.gin.Get(seenKey{}); seen {
+			v.outer = visitOf(v.gin)
+		}
+		v.gin.Set(seenKey{}, true)
 	}
-	if set, ok := c.Get(visitKey{}); ok {
-		return set.(*visit)
+	v.key = addressOf(v.request.Header)
+	l := listOf(v.key)
+	l.mu.Lock()
+	for other := l.first; other != nil && v.outer == nil; other = other.next {
+		if other.key == v.key && (other.gin == v.gin || addressOf(other.header) == addressOf(v.header)) {
+			v.outer = other
+		}
 	}
+	v.next, l.first = l.first, v
+	l.mu.Unlock()
+}
+
+func (v *visit) unlist() {
+	l := listOf(v.key)
+	l.mu.Lock()
+	link := &l.first
+	for *link != v {
+		link = &(*link).next
+	}
+	*link = v.next
+	l.mu.Unlock()
+}
+
+// visitOf returns the innermost visit of a request that is still running, or nil.
+func visitOf(c *gin.Context) *visit {
 	if c.Request == nil {
 		return nil
 	}
-	v, _ := c.Request.Context().Value(visitKey{}).(*visit)
+	key := addressOf(c.Request.Header)
+	if v := listOf(key).own(c); v != nil {
+		return v
+	}
+	if v := listOf(key).lend(key); v != nil {
+		return v
+	}
+	return search(c)
+}
+
+// search is for a request that a middleware has cloned, headers and all.
+func search(c *gin.Context) *visit {
+	for i := range running {
+		if v := running[i].own(c); v != nil {
+			return v
+		}
+	}
+	return nil
+}
+
+func (l *visitList) own(c *gin.Context) *visit {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	v := l.first
+	for v != nil && v.gin != c {
+		v = v.next
+	}
 	return v
 }
 
-func (v *visit) publish(slot *atomic.Pointer[visit]) {
-	if last := slot.Load(); (last == nil || last.gin == v.gin) && slot.CompareAndSwap(last, v) {
-		v.slot, v.displaced = slot, last
-	} else {
-		v.gin.Set(visitKey{}, v)
+func (l *visitList) lend(key uintptr) *visit {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	v := l.first
+	for v != nil && v.key != key {
+		v = v.next
 	}
-}
-
-func (v *visit) withdraw() {
-	if v.slot != nil {
-		v.slot.Store(v.displaced)
+	for outer := v; outer != nil; outer = outer.outer {
+		outer.lent.Store(true)
 	}
+	return v
 }

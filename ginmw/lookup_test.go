@@ -1,7 +1,6 @@
 package ginmw
 
 import (
-	"context"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -9,15 +8,17 @@ import (
 	"github.com/gin-gonic/gin"
 )
 
-func TestMoreVisitsThanSlotsAreAllFound(t *testing.T) {
+func TestManyRunningVisitsAreAllFound(t *testing.T) {
 	gin.SetMode(gin.TestMode)
 	router, m := gin.New(), new(middleware)
-	visits := make([]*visit, 2*len(running))
+	visits := make([]*visit, 4*len(running))
 	for i := range visits {
 		c := gin.CreateTestContextOnly(discard{}, router)
 		c.Request = httptest.NewRequest(http.MethodGet, "/", nil)
 		visits[i] = newVisit(m, c, plainRoute)
-		c.Request = c.Request.WithContext(context.Background())
+		if i%100 == 0 {
+			c.Request = c.Request.Clone(t.Context())
+		}
 	}
 	for i, v := range visits {
 		if visitOf(v.gin) != v {
@@ -26,8 +27,8 @@ func TestMoreVisitsThanSlotsAreAllFound(t *testing.T) {
 		v.leave()
 	}
 	for i := range running {
-		if running[i].Load() != nil {
-			t.Fatalf("slot %d still holds a visit", i)
+		if running[i].first != nil {
+			t.Fatalf("list %d still holds a visit", i)
 		}
 	}
 }

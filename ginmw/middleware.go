@@ -101,7 +101,7 @@ func (m *middleware) admit(v *visit, now count.Instant) bool {
 		now = m.Engine.Now() // the application's functions may have taken a while
 	}
 	t.Strict = r.policy != "" && gin.Mode() != gin.ReleaseMode
-	if err := m.Engine.Admit(v.Context, t, now); err != nil {
+	if err := m.Engine.Admit(v.ctx, t, now); err != nil {
 		refuseUnknownPolicy(c, r.policy)
 		return false
 	}

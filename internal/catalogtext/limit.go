@@ -158,7 +158,7 @@ func LimitFields(l limiter.Limit) map[string]string {
 	return fields
 }
 
-// Describe sums up the allowance for people: "100 per 10s, refilling 20". It
+// Describe sums up the allowance for people: "100, refilling 20 per 10s". It
 // leaves out the name, and the fields that do not set the size of the allowance.
 func Describe(l limiter.Limit) string {
 	amount := grouped(l.Amount)
@@ -172,7 +172,7 @@ func Describe(l limiter.Limit) string {
 	case l.Algorithm == limiter.SlidingWindow:
 		return fmt.Sprintf("%s per %s, sliding", amount, FormatDuration(l.Window))
 	case l.Refill != 0 && l.Refill != l.Amount:
-		return fmt.Sprintf("%s per %s, refilling %s", amount, FormatDuration(l.Window), grouped(l.Refill))
+		return fmt.Sprintf("%s, refilling %s per %s", amount, grouped(l.Refill), FormatDuration(l.Window))
 	}
 	return fmt.Sprintf("%s per %s", amount, FormatDuration(l.Window))
 }

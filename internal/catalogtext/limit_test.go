@@ -32,7 +32,7 @@ func TestParseLimit(t *testing.T) {
 				Unit: limiter.UnitRequests, Refund: []string{"5xx", "404"},
 				Queue: limiter.Queue{Size: 2, Order: limiter.NewestFirst, MaxWait: time.Minute},
 			},
-			"100 per 10s, refilling 20",
+			"100, refilling 20 per 10s",
 		},
 		{
 			"algorithm=token_bucket;limit=0;window=1ms;refill=;period= ;shadow=;queue.size=",

@@ -23,7 +23,7 @@ const (
 // counters sends each op to the configured counter or, failing that, to memory.
 type counters struct {
 	// local is the configured counter if that is in memory, and otherwise the fallback.
-	local count.Backend
+	local inMemory
 	clock *count.Clock
 	// remote is nil when counting in memory.
 	remote    count.Backend
@@ -33,7 +33,12 @@ type counters struct {
 	observers *observers
 }
 
-type inMemory interface{ Clock() *count.Clock }
+// inMemory is memstore's backend.
+type inMemory interface {
+	count.Backend
+	Clock() *count.Clock
+	Spend(rule *count.Rule, subject string, cost int64, now count.Instant) (used, reset int64, spent bool)
+}
 
 func openCounters(cfg Config, log *slog.Logger, o *observers) (*counters, error) {
 	c := &counters{observers: o}
@@ -46,17 +51,17 @@ func openCounters(cfg Config, log *slog.Logger, o *observers) (*counters, error)
 			backend.Close()
 			return nil, fmt.Errorf("ratelimit: Config.Counter: %w", checked.Invalid())
 		}
-		if _, ok := backend.(inMemory); ok {
-			c.local = backend
+		if local, ok := backend.(inMemory); ok {
+			c.local = local
 		} else {
 			c.remote, c.mode = backend, cfg.WhenCounterFails
 			c.health, c.refusals = newHealth(log, c.mode), new(refusals)
 		}
 	}
 	if c.local == nil {
-		c.local = count.Open(memstore.New(), log)
+		c.local = count.Open(memstore.New(), log).(inMemory)
 	}
-	c.clock = c.local.(inMemory).Clock()
+	c.clock = c.local.Clock()
 	return c, nil
 }
 

@@ -6,23 +6,50 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/ratelimit/ratelimit/internal/count"
 	"github.com/ratelimit/ratelimit/limiter"
 )
 
 // Allow decides work that is over as soon as it is allowed, into d.
 func (e *Engine) Allow(ctx context.Context, request *limiter.Request, cost int64, d *limiter.Decision) error {
+	if e.allowLone(request, cost, d) {
+		return nil
+	}
 	t, ok := e.tickets.Get().(*Ticket)
 	if !ok {
-		t = &Ticket{momentary: true}
+		t = new(Ticket)
 	}
+	t.momentary = true
 	err := e.Begin(ctx, t, request, cost, d)
-	if t.NeedsFinish() {
-		t.Finish(http.StatusOK, false)
-		t.finished, t.account = false, nil
-	}
-	t.Plan = nil
+	t.Finish(http.StatusOK, false)
+	t.Clear()
 	e.tickets.Put(t)
 	return err
+}
+
+// allowLone reports whether it has allowed the request. It takes the commonest
+// case, one limit in memory that has room, without a ticket, which halves its cost.
+func (e *Engine) allowLone(request *limiter.Request, cost int64, d *limiter.Decision) bool {
+	if e.counters.remote != nil || request.Subject == "" || cost < 1 || cost > limiter.MaxAmount || e.observers.decided.Load() != nil {
+		return false
+	}
+	now, s := e.clock.Now(), e.snapshot.Load()
+	var terms terms
+	s.findTerms(&terms, request.Subject, request.Account, request.Tier, now.Wall)
+	plan, known := s.plan(&e.compiler, &terms, request.Policy)
+	if !known || !plan.lone {
+		return false
+	}
+	l := &plan.Limits[0]
+	if l.perRequest {
+		cost = 1
+	}
+	used, reset, spent := e.counters.local.Spend(&l.Rule, request.Subject, cost, now)
+	if spent {
+		d.Allowed, d.Tier = true, plan.Tier
+		d.Limit.Name, d.Limit.Amount, d.Limit.Used, d.Limit.Remaining, d.Limit.Reset = l.Name, l.Amount, used, l.Amount-used, count.Duration(reset)
+	}
+	return spent
 }
 
 // Begin decides work that runs until its ticket is finished, into d.

@@ -146,6 +146,9 @@ func (e *Engine) load(ctx context.Context, source tiers.Source) error {
 // Now reads the engine's clock.
 func (e *Engine) Now() count.Instant { return e.clock.Now() }
 
+// Log returns the limiter's logger.
+func (e *Engine) Log() *slog.Logger { return e.log }
+
 // Refresh reads the database now, so that a page shown after an edit has it.
 func (e *Engine) Refresh(ctx context.Context) error {
 	if e.reloader == nil {

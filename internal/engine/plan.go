@@ -24,7 +24,9 @@ type Plan struct {
 	// PolicyHeader is where ginmw keeps the plan's header text.
 	PolicyHeader atomic.Pointer[string]
 
-	queued, hasQuota bool
+	queued bool
+	// lone is true if the plan is one enforced limit on the caller, and nothing else.
+	lone bool
 	// needsFinish is false if the end of a request changes no counter.
 	needsFinish bool
 }
@@ -32,6 +34,8 @@ type Plan struct {
 // A Limit is a limit made ready for requests. Its Name is as in the headers.
 type Limit struct {
 	limiter.Limit
+	// AmountText is Amount in decimal.
+	AmountText string
 	// Override is the override that set the limit, or nil.
 	Override *tiers.Override
 	// Rule counts the limit. Charges point to it or to sharedRule, which has
@@ -97,9 +101,9 @@ func (c *compiler) compile(tier string, applied []tiers.Applied) *Plan {
 		c.share(l)
 
 		plan.queued = plan.queued || l.Queue.Size > 0
-		plan.hasQuota = plan.hasQuota || l.Rule.Kind == count.Quota
-		plan.needsFinish = plan.needsFinish || plan.hasQuota || l.Rule.Kind == count.Concurrency || l.refunds != nil
+		plan.needsFinish = plan.needsFinish || l.Rule.Kind == count.Quota || l.Rule.Kind == count.Concurrency || l.refunds != nil
 	}
+	plan.lone = len(applied) == 1 && !plan.queued && !plan.needsFinish && !plan.Limits[0].Shadow && plan.Limits[0].countedBy == byCaller
 	return plan
 }
 
@@ -110,7 +114,7 @@ func (l *Limit) fillDefaults() {
 }
 
 func (l *Limit) prepare(tier string) {
-	l.countedBy = owners[l.By]
+	l.AmountText, l.countedBy = strconv.FormatInt(l.Amount, 10), owners[l.By]
 	if name, ok := strings.CutPrefix(string(l.By), "key:"); ok {
 		l.countedBy, l.keyName = byKey, name
 	}

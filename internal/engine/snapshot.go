@@ -89,7 +89,7 @@ func fixedSnapshot(source *tiers.Catalog) *snapshot {
 // claimedTier returns the known tier of highest rank that a claim lists, or
 // nil. Equal ranks go by name, so that the claim's order does not matter.
 func (b *book) claimedTier(claim string) *tier {
-	if t := b.tiers[claim]; t != nil || claim == "" {
+	if t := b.tiers[claim]; t != nil {
 		return t
 	}
 	var best *tier
@@ -123,10 +123,11 @@ func (s *snapshot) findTerms(t *terms, subject, account, claim string, now int64
 		t.accountAnchor = t.anchor
 		s.layDeal(t, tiers.Customer{Subject: subject}, now)
 	}
+	if t.tier == nil && claim != "" {
+		t.tier = s.claimedTier(claim)
+	}
 	if t.tier == nil {
-		if t.tier = s.claimedTier(claim); t.tier == nil {
-			t.tier = s.defaultTier
-		}
+		t.tier = s.defaultTier
 	}
 }
 

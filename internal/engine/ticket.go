@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,12 +48,18 @@ type Ticket struct {
 	// counter took the charges. It is nil if they were admitted uncounted.
 	counter    count.Backend
 	generation int64
-	inline     [2]count.Charge
 
 	mu       sync.Mutex
 	finished bool
 	// account is made when a request is settled or crosses a threshold.
 	account *account
+}
+
+// Clear makes a finished ticket as new, but for the memory that it can reuse.
+func (t *Ticket) Clear() {
+	charges := t.op.Charges[:0]
+	*t = Ticket{}
+	t.op.Charges = charges
 }
 
 // Charges returns what each limit said.
@@ -116,14 +123,7 @@ func (e *Engine) resolve(t *Ticket) error {
 		}
 	}
 	t.Plan = plan
-	switch n := len(plan.Limits); {
-	case n <= cap(t.op.Charges):
-		t.op.Charges = t.op.Charges[:n]
-	case n <= len(t.inline):
-		t.op.Charges = t.inline[:n]
-	default:
-		t.op.Charges = make([]count.Charge, n)
-	}
+	t.op.Charges = slices.Grow(t.op.Charges[:0], len(plan.Limits))[:len(plan.Limits)]
 	for i := range plan.Limits {
 		l, c := &plan.Limits[i], &t.op.Charges[i]
 		t.address(c, l, &terms)

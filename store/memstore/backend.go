@@ -31,7 +31,9 @@ func (b *backend) Close() { b.closing.Do(b.detach) }
 
 func (b *backend) Take(op *count.Op) error {
 	if len(op.Charges) == 1 {
-		b.takeOne(op)
+		c := &op.Charges[0]
+		b.takeOne(c, op.Look, op.Time)
+		op.Allowed = c.Fits || c.Rule.Shadow
 		return nil
 	}
 	var placeBuffer [usualCharges]place
@@ -64,16 +66,22 @@ func (b *backend) Take(op *count.Op) error {
 	return nil
 }
 
-func (b *backend) takeOne(op *count.Op) {
-	c := &op.Charges[0]
+func (b *backend) takeOne(c *count.Charge, look bool, t count.Instant) {
 	p := b.locate(c.Owner, c.Rule.ID)
 	sh := &b.shards[p.shard]
 	sh.mu.Lock()
 	state := sh.tables[p.class].find(p.key)
-	orUnused(state).Check(c, c.Rule.Now(op.Time))
-	op.Allowed = c.Fits || c.Rule.Shadow
-	b.conclude(p, state, c, c.Fits && !op.Look, op.Time)
+	orUnused(state).Check(c, c.Rule.Now(t))
+	b.conclude(p, state, c, c.Fits && !look, t)
 	sh.mu.Unlock()
+}
+
+// Spend is Take for one enforced limit on a subject, with no Op to allocate.
+func (b *backend) Spend(rule *count.Rule, subject string, cost int64, now count.Instant) (used, reset int64, spent bool) {
+	var c count.Charge
+	c.Rule, c.Owner.Kind, c.Owner.Name, c.Cost = rule, count.Subject, subject, cost
+	b.takeOne(&c, false, now)
+	return c.Used, c.Reset, c.Fits
 }
 
 // conclude spends a checked charge if told to, and reports on the counter,

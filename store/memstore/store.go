@@ -1,6 +1,7 @@
 package memstore
 
 import (
+	"encoding/binary"
 	"hash/maphash"
 	"math/bits"
 	"sync"
@@ -18,7 +19,7 @@ const (
 // A store is the counters that the backends of one Counter share.
 type store struct {
 	shards  []shard
-	seeds   [2]maphash.Seed
+	seed    maphash.Seed
 	maxKeys int64
 
 	// keys counts the counters of each class.
@@ -47,8 +48,8 @@ const (
 	classes
 )
 
-// A key names a counter by 128 bits of hashes with secret seeds. That keeps
-// the size of a counter fixed, however long its owner's name.
+// A key has a fixed size, however long its owner's name. Two names make one key
+// only if both their 64-bit hash, whose seed is secret, and their ends agree.
 type key struct{ owner, counter uint64 }
 
 // A place is where one counter lives.
@@ -62,7 +63,7 @@ func newStore(maxKeys int) *store {
 	shards := 1 << bits.Len(uint(min(max(maxKeys, 0)/keysPerShard, maxShards)/2))
 	return &store{
 		shards:  make([]shard, shards),
-		seeds:   [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		seed:    maphash.MakeSeed(),
 		maxKeys: int64(maxKeys),
 	}
 }
@@ -70,14 +71,25 @@ func newStore(maxKeys int) *store {
 func (s *store) locate(owner count.Owner, ruleID uint64) place {
 	const spread = 0x9e3779b97f4a7c15
 	p := place{key: key{
-		owner:   maphash.String(s.seeds[0], owner.Name) + uint64(owner.Kind)*spread,
-		counter: maphash.String(s.seeds[1], owner.Name) ^ ruleID,
+		owner:   maphash.String(s.seed, owner.Name) + uint64(owner.Kind)*spread,
+		counter: ends(owner.Name) ^ ruleID,
 	}}
 	p.shard = uint32(p.key.owner>>56) & uint32(len(s.shards)-1)
 	if owner.Kind.Identified() || owner.Kind == count.Everyone {
 		p.class = customers
 	}
 	return p
+}
+
+// ends folds a name's first and last eight bytes into one number.
+func ends(name string) (n uint64) {
+	if len(name) >= 8 {
+		return binary.LittleEndian.Uint64([]byte(name[:8]))*31 + binary.LittleEndian.Uint64([]byte(name[len(name)-8:]))
+	}
+	for i := range len(name) {
+		n = n<<8 | uint64(name[i])
+	}
+	return n
 }
 
 // find returns the counter, or nil. The pointer is good until its shard is
