@@ -17,6 +17,8 @@ type route struct {
 	cost                    int64
 	costOf                  func(*gin.Context) int64
 
+	// first is where the chain is, which names it.
+	first       *gin.HandlerFunc
 	annotations []*annotation
 	// mounts counts the limiters in the chain.
 	mounts int

@@ -39,12 +39,12 @@ func annotationOf(handler gin.HandlerFunc) *annotation {
 }
 
 func readRoute(chain gin.HandlersChain) *route {
-	r := &route{cost: 1}
+	r := &route{cost: 1, first: &chain[0]}
 	for _, handler := range chain {
 		if a := annotationOf(handler); a != nil {
 			a.apply(r)
 			r.annotations = append(r.annotations, a)
-		} else if sameCode(handler, new(middleware).handle) {
+		} else if sameCode(handler, (*middleware)(nil).handle) {
 			r.mounts++
 		}
 	}
@@ -59,10 +59,17 @@ func (m *middleware) routeOf(c *gin.Context) *route {
 	if len(chain) == 0 {
 		return plainRoute
 	}
-	cached, ok := m.routes.Load(&chain[0])
-	if !ok {
-		cached, _ = m.routes.LoadOrStore(&chain[0], readRoute(chain))
+	first := &chain[0]
+	slot := &m.slots[spread(reflect.ValueOf(first).Pointer(), slotBits)]
+	if r := slot.Load(); r != nil && r.first == first {
+		return r
 	}
+	cached, ok := m.routes.Load(first)
+	if !ok {
+		cached, _ = m.routes.LoadOrStore(first, readRoute(chain))
+	}
+	// The first route keeps a slot, so that two busy ones do not fight over it.
+	slot.CompareAndSwap(nil, cached.(*route))
 	return cached.(*route)
 }
 

@@ -37,10 +37,12 @@ type seenKey struct{}
 
 func addressOf(h http.Header) uintptr { return reflect.ValueOf(h).Pointer() }
 
-func listOf(key uintptr) *visitList {
-	const spread = 0x9e3779b97f4a7c15
-	return &running[uint64(key)*spread>>(64-runningBits)]
+// spread hashes an address to a number of so many bits.
+func spread(address uintptr, bits int) uint64 {
+	return uint64(address) * 0x9e3779b97f4a7c15 >> (64 - bits)
 }
+
+func listOf(key uintptr) *visitList { return &running[spread(key, runningBits)] }
 
 // list also finds the outer visit. A request made in-process may share its
 // parent's headers, but has a response of its own.

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gin-gonic/gin"
 
@@ -20,10 +21,14 @@ import (
 // statusClientClosed is nginx's code for a client that left before the answer.
 const statusClientClosed = 499
 
+const slotBits = 11
+
 type middleware struct {
 	wiring.Gin
 	// routes holds a *route by the address of its chain's first handler.
 	routes sync.Map
+	// slots is a quicker way to most of them.
+	slots [1 << slotBits]atomic.Pointer[route]
 	// warned holds the faults of the application that have been logged.
 	warned sync.Map
 }

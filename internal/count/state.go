@@ -31,18 +31,29 @@ func (r *Rule) Now(t Instant) int64 {
 	return t.Steady
 }
 
+// UsedAt returns the use at the given time.
+func (s *State) UsedAt(r *Rule, now int64) int64 {
+	if now >= s.Expires {
+		return 0
+	}
+	if r.Kind != Bucket && r.Kind != Sliding {
+		return s.Used
+	}
+	return s.decayed(r, now)
+}
+
+func (s *State) decayed(r *Rule, now int64) int64 {
+	if r.Kind == Sliding {
+		return s.Used - s.log.expiredUnits(now-r.Window)
+	}
+	used, _ := s.bucketAt(r, now)
+	return used
+}
+
 // Check sets c's Result as it stands before the charge.
 func (s *State) Check(c *Charge, now int64) {
 	r := c.Rule
-	used := s.Used
-	switch {
-	case now >= s.Expires:
-		used = 0
-	case r.Kind == Bucket:
-		used, _ = s.bucketAt(r, now)
-	case r.Kind == Sliding:
-		used -= s.log.expiredUnits(now - r.Window)
-	}
+	used := s.UsedAt(r, now)
 	c.Result = Result{Used: used, Fits: c.Cost == 0 || used+c.Cost <= r.Limit}
 	if !c.Fits {
 		c.Wait = s.wait(c, now)
@@ -70,29 +81,37 @@ func (s *State) wait(c *Charge, now int64) int64 {
 
 // Spend charges c.Cost, which is positive, whether it fits or not.
 func (s *State) Spend(c *Charge, now int64) {
-	r := c.Rule
-	fresh := now >= s.Expires
-	if fresh {
-		*s = State{}
+	c.Mark = s.Add(c.Rule, c.Cost, c.Anchor, now)
+	c.Used = s.Used
+}
+
+// Add is Spend without a Charge. It returns the mark.
+func (s *State) Add(r *Rule, cost, anchor, now int64) int64 {
+	if now >= s.Expires {
+		s.open(r, anchor, now)
 	}
 	switch r.Kind {
 	case Bucket:
-		s.spendBucket(r, c.Cost, now)
-		c.Mark = s.Expires
+		s.spendBucket(r, cost, now)
 	case Sliding:
-		c.Mark = s.spendSliding(r, c.Cost, now)
+		return s.spendSliding(r, cost, now)
 	case Concurrency:
-		s.Used, s.Expires = s.Used+c.Cost, Held
-	case Fixed, Quota:
-		if fresh && r.Kind == Fixed {
-			s.Expires = now + r.Window
-		} else if fresh {
-			s.Expires = r.Calendar.Span(now, c.Anchor).End
-		}
-		s.Used = min(s.Used+c.Cost, MaxUsed)
-		c.Mark = s.Expires
+		s.Used, s.Expires = s.Used+cost, Held
+		return 0
+	default:
+		s.Used = min(s.Used+cost, MaxUsed)
 	}
-	c.Used = s.Used
+	return s.Expires
+}
+
+func (s *State) open(r *Rule, anchor, now int64) {
+	*s = State{}
+	switch r.Kind {
+	case Fixed:
+		s.Expires = now + r.Window
+	case Quota:
+		s.Expires = r.Calendar.Span(now, anchor).End
+	}
 }
 
 // GiveBack returns up to -c.Cost units to the window that mark names. A fixed

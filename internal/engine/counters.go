@@ -37,7 +37,7 @@ type counters struct {
 type inMemory interface {
 	count.Backend
 	Clock() *count.Clock
-	Spend(rule *count.Rule, subject string, cost int64, now count.Instant) (used, reset int64, spent bool)
+	Spend(rule *count.Rule, subject string, cost, now int64) (used, reset int64, spent bool)
 }
 
 func openCounters(cfg Config, log *slog.Logger, o *observers) (*counters, error) {

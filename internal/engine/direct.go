@@ -44,7 +44,7 @@ func (e *Engine) allowLone(request *limiter.Request, cost int64, d *limiter.Deci
 	if l.perRequest {
 		cost = 1
 	}
-	used, reset, spent := e.counters.local.Spend(&l.Rule, request.Subject, cost, now)
+	used, reset, spent := e.counters.local.Spend(&l.Rule, request.Subject, cost, now.Steady)
 	if spent {
 		d.Allowed, d.Tier = true, plan.Tier
 		d.Limit.Name, d.Limit.Amount, d.Limit.Used, d.Limit.Remaining, d.Limit.Reset = l.Name, l.Amount, used, l.Amount-used, count.Duration(reset)

@@ -76,12 +76,18 @@ func (b *backend) takeOne(c *count.Charge, look bool, t count.Instant) {
 	sh.mu.Unlock()
 }
 
-// Spend is Take for one enforced limit on a subject, with no Op to allocate.
-func (b *backend) Spend(rule *count.Rule, subject string, cost int64, now count.Instant) (used, reset int64, spent bool) {
-	var c count.Charge
-	c.Rule, c.Owner.Kind, c.Owner.Name, c.Cost = rule, count.Subject, subject, cost
-	b.takeOne(&c, false, now)
-	return c.Used, c.Reset, c.Fits
+// Spend is a shortcut for a subject's bucket or window. It spends nothing unless
+// the counter is in the store and has room; Take then has the answer.
+func (b *backend) Spend(rule *count.Rule, subject string, cost, now int64) (used, reset int64, spent bool) {
+	p := b.locate(count.Owner{Kind: count.Subject, Name: subject}, rule.ID)
+	sh := &b.shards[p.shard]
+	sh.mu.Lock()
+	if state := sh.tables[customers].find(p.key); state != nil && state.UsedAt(rule, now)+cost <= rule.Limit {
+		state.Add(rule, cost, 0, now)
+		used, reset, spent = state.Used, state.Expires-now, true
+	}
+	sh.mu.Unlock()
+	return used, reset, spent
 }
 
 // conclude spends a checked charge if told to, and reports on the counter,
