@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -83,7 +84,9 @@ func (f *flight) fly(l *lane) {
 
 // divide packs the calls into runs, and returns their last deadline.
 func (f *flight) divide(l *lane) time.Time {
-	if !l.anyKeys {
+	if l.anyKeys {
+		slices.SortFunc(f.calls, func(a, b *call) int { return bytes.Compare(a.body, b.body) })
+	} else {
 		slices.SortStableFunc(f.calls, func(a, b *call) int { return strings.Compare(a.owners[0], b.owners[0]) })
 	}
 	var setTime int64
@@ -116,30 +119,52 @@ func (f *flight) divide(l *lane) time.Time {
 // firstKey is where KEYS begins in a run's args.
 const firstKey = 3
 
+// leadingCopies returns the calls after the first that copy it, if there are
+// enough to repay the script for preparing its shortcut.
+func leadingCopies(calls []*call) []*call {
+	const fewest = 4
+	n := 1
+	for n < len(calls) && calls[n].copies(&calls[0].message) {
+		n++
+	}
+	if n <= fewest {
+		return nil
+	}
+	return calls[1:n]
+}
+
 // pack leaves the first two arguments and the last for send.
 func (r *run) pack(ownerIndex map[string]uint16, setTime int64, lease time.Duration) {
 	r.args = append(r.args[:0], nil, nil, nil)
-	packed := appendNumbers(append(r.request.bytes[:0], 0, 0, 0, 0, 0, 0), setTime, lease.Microseconds())
+	number := func(key string) uint16 {
+		index, known := ownerIndex[key]
+		if !known {
+			r.args = append(r.args, key)
+			index = uint16(len(r.args) - firstKey)
+			ownerIndex[key] = index
+		}
+		return index
+	}
+	packed := appendNumbers(append(r.request.bytes[:0], 0, 0, 0, 0, 0, 0, 0), setTime, lease.Microseconds())
 	var extras uint16
-	for _, c := range r.calls {
-		packed = append(packed, c.body...)
+	for rest := r.calls; len(rest) > 0; {
+		c, copies := rest[0], leadingCopies(rest)
+		rest = rest[1+len(copies):]
+		packed = append(binary.LittleEndian.AppendUint16(packed, uint16(len(copies))), c.body...)
 		for charge := range slices.Chunk(packed[len(packed)-len(c.body):], chargeSize) {
 			if part, optional := job(charge[0]).part(); optional {
 				packed[partsField+part] = 1
 			}
-			key := c.owners[binary.LittleEndian.Uint16(charge[ownerField:])]
-			index, known := ownerIndex[key]
-			if !known {
-				r.args = append(r.args, key)
-				index = uint16(len(r.args) - firstKey)
-				ownerIndex[key] = index
-			}
-			binary.LittleEndian.PutUint16(charge[ownerField:], index)
+			binary.LittleEndian.PutUint16(charge[ownerField:], number(c.owners[binary.LittleEndian.Uint16(charge[ownerField:])]))
 			if extra := binary.LittleEndian.Uint16(charge[extraField:]); extra > 0 {
 				binary.LittleEndian.PutUint16(charge[extraField:], extras+extra)
 			}
 		}
 		extras += uint16(len(c.extras))
+		for _, other := range copies {
+			packed[partsField+steadyPart] = 1
+			packed = binary.LittleEndian.AppendUint16(packed, number(other.owners[0]))
+		}
 	}
 	binary.LittleEndian.PutUint16(packed, uint16(len(ownerIndex)))
 	clear(ownerIndex)

@@ -31,6 +31,8 @@ type lane struct {
 	// punctual is set if the client gives up at a context's deadline, so that
 	// a caller can use it in person.
 	punctual bool
+	// callsBack is set if connecting runs the application's code, which may not.
+	callsBack bool
 	// anyKeys is set if one script may touch the keys of different owners.
 	anyKeys bool
 	// landed, if set, is told how each flight went, and one of its keys.
@@ -57,7 +59,9 @@ func newLane(b *backend, client *redis.Client, anyKeys bool) *lane {
 	// The clone shares the client's connections and has its own copy of the options.
 	clone := client.WithTimeout(b.timeout)
 	clone.Options().ContextTimeoutEnabled = true
-	return &lane{backend: b, client: clone, punctual: true, anyKeys: anyKeys}
+	o := client.Options()
+	callsBack := o.OnConnect != nil || o.CredentialsProvider != nil || o.CredentialsProviderContext != nil || o.StreamingCredentialsProvider != nil
+	return &lane{backend: b, client: clone, punctual: true, callsBack: callsBack, anyKeys: anyKeys}
 }
 
 // until returns a context that ends at the deadline or just before. Flights that
@@ -82,7 +86,7 @@ func (l *lane) submit(c *call, inPerson bool) {
 		l.flights++
 		l.lastStart = now
 	}
-	if start && inPerson && l.punctual && l.flights == 1 {
+	if start && inPerson && l.punctual && !l.callsBack && l.flights == 1 {
 		l.mu.Unlock()
 		l.flyAlone(c)
 		return

@@ -52,7 +52,7 @@ func WithPrefix(prefix string) Option {
 	return func(s *settings) { s.prefix = prefix }
 }
 
-// WithTimeout sets how long a request waits for Redis, connecting included,
+// WithTimeout sets how long each call waits for Redis, connecting included,
 // whatever the client's own timeouts are. The default is 250 ms.
 func WithTimeout(timeout time.Duration) Option {
 	return func(s *settings) { s.timeout = timeout }

@@ -15,7 +15,7 @@ type program struct{ source, sha string }
 
 var script = sync.OnceValue(func() program {
 	var source []byte
-	for _, name := range []string{"owners", "window", "bucket", "sliding", "permits", "usage", "batch"} {
+	for _, name := range []string{"owners", "window", "bucket", "sliding", "permits", "usage", "steady", "batch"} {
 		part, err := luaFiles.ReadFile("lua/" + name + ".lua")
 		if err != nil {
 			panic(err) // the files are compiled in

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -15,12 +16,14 @@ import (
 // unless a size is given.
 //
 //	KEYS     the owners' keys, each once; then the extra keys
-//	request  owner keys (2), parts used (4), set time, lease; then the charges
+//	request  owner keys (2), parts used (5), set time, lease; then the groups
+//	group    copies (2), one operation's charges; then the owner (2) of each copy of it
 //	charge   job (1), role (1), last of its operation (1), owner (2), extra key (2),
 //	         tag (9), cost, limit, window, step, mark
 //	reply    time, damaged key; then for each charge: used, wait, expires
 const (
 	partsField = 2
+	steadyPart = 4
 
 	lastField  = 2
 	ownerField = 3
@@ -105,7 +108,10 @@ type item struct {
 
 func chargeItem(a action, c *count.Charge, serverTime int64) item {
 	r := c.Rule
-	it := item{job: job(r.Kind), kind: r.Kind, ruleID: r.ID, cost: c.Cost, limit: r.Limit, window: r.Window, mark: c.Mark}
+	it := item{job: job(r.Kind), kind: r.Kind, ruleID: r.ID, cost: c.Cost, limit: r.Limit, window: r.Window}
+	if c.Cost < 0 {
+		it.mark = c.Mark
+	}
 	switch {
 	case a == actionAdjust || a == actionUndo:
 		it.limit = noLimit
@@ -158,6 +164,11 @@ type message struct {
 }
 
 func (m *message) clear() { m.body, m.owners, m.extras = m.body[:0], m.owners[:0], m.extras[:0] }
+
+// copies reports whether the message differs from another in its one owner alone.
+func (m *message) copies(other *message) bool {
+	return len(m.owners) == 1 && len(m.extras) == 0 && bytes.Equal(m.body, other.body)
+}
 
 func (m *message) size() int { return len(m.body) / chargeSize }
 

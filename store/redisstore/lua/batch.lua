@@ -3,21 +3,35 @@
 -- spent as they come. If one then refuses, the operation is rolled back and run
 -- again to look. wire.go has the format of the request and of the reply.
 
-local SHADOW, LOOK = 1, 2
-local RESET = 8
 local jobs = {bucket, sliding, period, permits, period, renew, raise, reset}
 
 local results, resultCount = {now, 0, 0, 0, 0}, 2
 -- Pairs of an owner and what was in edited before this operation changed it.
 local undo
 
+-- Of the group being run: where its charges are, the copies left, and their shortcut.
+local firstCharge, copies, shortcut = 0, 0, nil
+
 while cursor <= #request do
-  local firstCharge, firstResult = cursor, resultCount
+  local alias, nextOwner
+  if copies == 0 then
+    copies, firstCharge = decode('<H', request, cursor)
+    shortcut = copies > 0 and steady(firstCharge, results)
+  else
+    -- The shortcut takes what it can, up to the last copy.
+    repeat
+      copies, alias, nextOwner = copies - 1, decode('<H', request, nextOwner or cursor)
+      local newCount = shortcut and copies > 0 and shortcut(alias, resultCount)
+      resultCount = newCount or resultCount
+    until not newCount
+  end
+
+  cursor = firstCharge
+  local firstResult = resultCount
   local writing, undoCount, commits = true, 0, nil
   repeat
-    local job, role, last, owner, extra, tag, cost, limit, window, step, mark, following =
-      decode('<BBBHHc9ddddd', request, cursor)
-    cursor = following
+    local job, role, last, owner, extra, tag, cost, limit, window, step, mark, following = decode(CHARGE, request, cursor)
+    cursor, owner = following, alias or owner
     if extra > 0 then extra = ownerCount + extra end
 
     local value = edited[owner] or stored[owner] or ''
@@ -47,7 +61,7 @@ while cursor <= #request do
         entry = sub(value, 1, at - 1) .. entry .. sub(value, at + size)
       end
       edited[owner] = entry
-      if expires - expires % 1000000 > was or expires == 0 then extended[owner] = true end
+      if extended[owner] or expires - expires % 1000000 > was or expires == 0 then extended[owner] = true end
     end
     if commit then
       commits = commits or {}
@@ -65,12 +79,15 @@ while cursor <= #request do
   if commits then
     for i = 1, #commits do commits[i]() end
   end
+  cursor = nextOwner or cursor
 end
 
 for owner = 1, ownerCount do
   local value = edited[owner]
-  if value and extended[owner] then
+  if value and extended[owner] == true then
     saveExtended(KEYS[owner], value)
+  elseif value and extended[owner] then
+    call('SETEX', KEYS[owner], lifetime(extended[owner]), value)
   elseif value and #value >= #stored[owner] then
     call('SETRANGE', KEYS[owner], '0', value) -- the cheapest write
   elseif value then

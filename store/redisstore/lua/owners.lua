@@ -19,15 +19,20 @@ local HEAD, MAX_USED = 19, 999999999999999
 -- Waits that are not times. A charge that fits has a wait of 0.
 local NEVER, BUSY, UNTIMELY = -1, -2, -3
 
+local BUCKET, FIXED, QUOTA, RESET = 1, 3, 5, 8
+local SHADOW, LOOK = 1, 2
+local CHARGE = '<BBBHHc9ddddd'
+
 local request = ARGV[1]
-local ownerCount, usesBucket, usesSliding, usesPermits, usesUsage, setTime, lease, cursor = decode('<HBBBBdd', request)
+local ownerCount, usesBucket, usesSliding, usesPermits, usesUsage, usesSteady, setTime, lease, cursor = decode('<HBBBBBdd', request)
 
 local clock = call('TIME')
 local realNow = clock[1] * 1000000 + clock[2]
 local now = setTime > 0 and setTime or realNow
 
 local stored = call('MGET', unpack(KEYS, 1, ownerCount))
--- By owner: the new value, and whether the key must now last longer.
+-- By owner: the new value, and whether the key must now last longer: true, or the
+-- value's last expiry if that is known.
 local edited, extended = {false}, {false}
 -- The index in KEYS of a key that held something which this script never wrote.
 local damaged = 0
