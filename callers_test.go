@@ -119,6 +119,16 @@ func TestBy(t *testing.T) {
 	}
 }
 
+func TestTheKeysOfARequestIgnoreCase(t *testing.T) {
+	a := newApp(t, oneTier(perMinute(1)+", by: 'key:tenantID'"), ratelimit.Config{})
+	for _, tenant := range []string{"a", "b"} {
+		request := ratelimit.Request{Keys: map[string]string{"tenantID": tenant}}
+		if d, err := a.limiter.Allow(t.Context(), request, 1); err != nil || !d.Allowed || a.status(request, "burst").Used != 1 {
+			t.Errorf("tenant %s: Allow = %+v, %v", tenant, d, err)
+		}
+	}
+}
+
 func TestASlowKeyIsChargedWhenItArrives(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		slowBody := func(c *gin.Context) string {
@@ -149,14 +159,15 @@ policies:
 
 func TestIdentifyComesBeforeTheToken(t *testing.T) {
 	a := newApp(t, threeTiers, ratelimit.Config{Identify: func(c *gin.Context) ratelimit.Caller {
-		return ratelimit.Caller{Subject: c.GetHeader("X-Api-Key"), Account: "acme", Tier: "Gold"}
+		return ratelimit.Caller{Subject: c.GetHeader("X-Api-Key"), Account: c.GetHeader("X-Org"), Tier: "Gold"}
 	}})
 	a.GET("/me", func(c *gin.Context) {
 		usage, known := ratelimit.Current(c.Copy())
 		c.String(http.StatusOK, "%v %s/%s %s %d", known, usage.Account, usage.Subject, usage.Tier, usage.Limits[0].Remaining)
 	})
 	for want, options := range map[string][]option{
-		"true acme/k1 gold 4": {header("X-Api-Key", "k1"), as("a", "free")},
+		"true acme/k1 gold 4": {header("X-Api-Key", "k1"), header("X-Org", "acme"), as("a", "free")},
+		"true acme/ gold 4":   {header("X-Org", "acme")},
 		"true /a free 1":      {as("a", "free")},
 		"true / anonymous 0":  nil,
 	} {

@@ -20,7 +20,8 @@ type Config struct {
 	// every caller is anonymous.
 	JWT JWT
 	// Identify names callers by the application's own means, such as an API
-	// key or an earlier middleware. If it gives no Subject, JWT is tried.
+	// key or an earlier middleware. If it gives neither a Subject nor an
+	// Account, JWT is tried.
 	Identify func(*gin.Context) Caller
 	// TrustedProxies lists the peers whose X-Forwarded-For is believed:
 	// addresses, CIDR ranges and "unix". There are none by default.
@@ -56,12 +57,12 @@ type FailureMode int
 
 // The failure modes.
 const (
-	// CountLocally enforces the limits in each instance's own memory.
-	CountLocally FailureMode = iota
-	// Admit lets every request pass. Quota usage is still recorded.
-	Admit
-	// Refuse answers 503.
-	Refuse
+	// FailLocal enforces the limits in each instance's own memory.
+	FailLocal FailureMode = iota
+	// FailOpen lets every request pass. Quota usage is still recorded.
+	FailOpen
+	// FailClosed answers 503.
+	FailClosed
 )
 
 // JWT says how tokens are verified and read.

@@ -7,7 +7,7 @@ import (
 )
 
 // ErrUnavailable is returned where a route would answer 503: the limiter is
-// draining, or its counter is down and [Config.WhenCounterFails] says [Refuse].
+// draining, or its counter is down and [Config.WhenCounterFails] says [FailClosed].
 var ErrUnavailable = engine.ErrUnavailable
 
 // Allow decides work that is over at once, such as a message on a WebSocket,

@@ -117,7 +117,7 @@ func TestMessagesOnAWebSocket(t *testing.T) {
 		who, _ := ratelimit.Current(c)
 		for ctx := c.Request.Context(); err == nil; {
 			if _, _, err = socket.Read(ctx); err == nil {
-				d, _ := a.limiter.Allow(ctx, ratelimit.Request{Subject: who.Subject, Tier: who.Tier, Address: who.Address}, 1)
+				d, _ := a.limiter.Allow(ctx, ratelimit.Request{Subject: who.Subject, Tier: who.ClaimedTier, Address: who.Address}, 1)
 				err = socket.Write(ctx, websocket.MessageText, fmt.Append(nil, d.Allowed))
 			}
 		}

@@ -59,7 +59,7 @@ func TestTwoInstancesShareOneAllowance(t *testing.T) {
 
 func TestSeveralLimitsOnCluster(t *testing.T) {
 	a := newApp(t, oneTier(perMinute(2), "name: daily, algorithm: quota, period: day, limit: 9, by: account", "name: all, by: all, algorithm: concurrency, limit: 1"),
-		ratelimit.Config{Counter: redisstore.New(redisrig.StartCluster(t).Client(), patient), WhenCounterFails: ratelimit.Refuse})
+		ratelimit.Config{Counter: redisstore.New(redisrig.StartCluster(t).Client(), patient), WhenCounterFails: ratelimit.FailClosed})
 	for _, subject := range []string{"a", "}b", "{c}"} {
 		a.want([]int{200, 200, 429}, "/", member(subject, "acme", ""))
 	}
@@ -70,9 +70,9 @@ func TestSeveralLimitsOnCluster(t *testing.T) {
 
 func TestFailureModes(t *testing.T) {
 	for mode, want := range map[ratelimit.FailureMode][]int{
-		ratelimit.CountLocally: {200, 200, 429, 429},
-		ratelimit.Admit:        {200, 200, 200, 200},
-		ratelimit.Refuse:       {503, 503, 503, 503},
+		ratelimit.FailLocal:  {200, 200, 429, 429},
+		ratelimit.FailOpen:   {200, 200, 200, 200},
+		ratelimit.FailClosed: {503, 503, 503, 503},
 	} {
 		server := redisrig.Start(t)
 		a := newApp(t, oneTier(perMinute(2), "name: running, algorithm: concurrency, limit: 1, queue: {size: 1}"),
@@ -81,7 +81,7 @@ func TestFailureModes(t *testing.T) {
 		server.Kill()
 		a.want(want, "/")
 		a.want([]int{200}, "/off")
-		if _, err := a.limiter.Allow(t.Context(), ratelimit.Request{}, 1); errors.Is(err, ratelimit.ErrUnavailable) != (mode == ratelimit.Refuse) {
+		if _, err := a.limiter.Allow(t.Context(), ratelimit.Request{}, 1); errors.Is(err, ratelimit.ErrUnavailable) != (mode == ratelimit.FailClosed) {
 			t.Errorf("mode %d: Allow returned %v", mode, err)
 		}
 	}
@@ -113,6 +113,7 @@ func TestOutagesAreSurvivedAndLoggedOnce(t *testing.T) {
 				requests.Go(func() { a.want([]int{200}, "/", as("a", "")) })
 			}
 			requests.Wait()
+			a.wantPasses(0, 3, "/", as("a", ""))
 			takes := a.countTakes()
 			a.wantPasses(0, 100, "/", as("a", ""))
 			if takes.Load() != 0 {
@@ -142,9 +143,23 @@ func TestALostReplyIsChargedOnce(t *testing.T) {
 	a.wantUsed(2, "a", "burst")
 }
 
+func TestCallsThatFailTogetherAreNoOutage(t *testing.T) {
+	server := redisrig.Start(t)
+	a := newApp(t, oneTier(perMinute(50)), ratelimit.Config{Counter: redisstore.New(server.Client(), redisstore.WithTimeout(time.Second))})
+	server.Freeze()
+	var requests sync.WaitGroup
+	for range 20 {
+		requests.Go(func() { a.want([]int{200}, "/") })
+	}
+	requests.Wait()
+	if a.fallingBack() {
+		t.Error("one bad moment counted as an outage")
+	}
+}
+
 func TestHangingUpIsNoWayPastALimit(t *testing.T) {
 	a := newApp(t, oneTier(perMinute(2)),
-		ratelimit.Config{Counter: redisstore.New(redisrig.Start(t).Client(), patient), WhenCounterFails: ratelimit.Admit})
+		ratelimit.Config{Counter: redisstore.New(redisrig.Start(t).Client(), patient), WhenCounterFails: ratelimit.FailOpen})
 	gone, hangUp := context.WithCancel(t.Context())
 	hangUp()
 	a.wantPasses(2, 10, "/", within(gone))

@@ -4,10 +4,10 @@ package caller
 
 // A Caller is who a request is counted against. The zero value is anonymous.
 type Caller struct {
-	// Subject names the user or client, in exact bytes. If it is empty, the
-	// caller is anonymous.
+	// Subject names the user or client, in exact bytes.
 	Subject string
-	// Account names the paying organisation, if there is one.
+	// Account names the paying organisation, if there is one. Without a
+	// Subject, the account itself is the caller.
 	Account string
 	// Tier is the name of the caller's tier, or several candidates separated
 	// by commas, of which the known tier of highest rank applies. With none

@@ -70,7 +70,11 @@ func (s *keySet) check(t jws) error {
 			return errUnknownKey
 		}
 	}
-	return t.verify(keys)
+	err := t.verify(keys)
+	if err != nil {
+		s.demand() // the key may have changed under the same kid, or none
+	}
+	return err
 }
 
 // demand asks for a fetch, and returns one that is worth waiting for, or nil.

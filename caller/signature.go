@@ -25,7 +25,9 @@ const (
 	errKeyType   refusal = "JWT.Keyfunc returned a key of the wrong type for the token's algorithm"
 )
 
-var segmentEncoding = base64.RawURLEncoding.Strict()
+// segmentEncoding is as lenient as golang-jwt's. A token that the application
+// accepts must not be anonymous here, or its holder would escape their quota.
+var segmentEncoding = base64.RawURLEncoding
 
 // A jws is a token taken apart, and not verified yet.
 type jws struct {

@@ -70,7 +70,7 @@ func BenchmarkHit(b *testing.B) {
 		for i := range requests {
 			requests[i] = bearer(hs256.token(fmt.Sprintf(`"sub":"user-%03d","p":"%*s"`, i, size, "")))
 		}
-		b.Run(fmt.Sprint(len(findToken(requests[0].Header, "")), "B"), func(b *testing.B) {
+		b.Run(fmt.Sprint(len(bearerToken(requests[0].Header)), "B"), func(b *testing.B) {
 			v, now := quiet(b, JWT{Secret: secret}), time.Now().UnixMicro()
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {

@@ -5,9 +5,7 @@ import (
 	"strings"
 )
 
-// findToken returns the request's bearer token, or else the value of the named
-// cookie, or else "".
-func findToken(h http.Header, cookie string) string {
+func bearerToken(h http.Header) string {
 	const scheme = "Bearer "
 	for _, line := range h["Authorization"] {
 		if strings.HasPrefix(line, scheme) || len(line) > len(scheme) && strings.EqualFold(line[:len(scheme)], scheme) {
@@ -16,6 +14,10 @@ func findToken(h http.Header, cookie string) string {
 			}
 		}
 	}
+	return ""
+}
+
+func cookieToken(h http.Header, cookie string) string {
 	if cookie == "" {
 		return ""
 	}

@@ -66,7 +66,15 @@ func NewVerifier(ctx context.Context, cfg JWT, log *slog.Logger) (*Verifier, err
 //
 // A token that is remembered costs one hash: no allocation and no lock.
 func (v *Verifier) Identify(r *http.Request, nowUnixMicro int64) (who Caller, presented bool) {
-	token := findToken(r.Header, v.cookie)
+	if who, presented = v.identify(r, bearerToken(r.Header), nowUnixMicro); who.Subject != "" {
+		return who, true
+	}
+	// A junk header must not hide a cookie by which the application lets the request in.
+	who, inCookie := v.identify(r, cookieToken(r.Header, v.cookie), nowUnixMicro)
+	return who, presented || inCookie
+}
+
+func (v *Verifier) identify(r *http.Request, token string, nowUnixMicro int64) (who Caller, presented bool) {
 	if token == "" || v.signatures == nil {
 		return Caller{}, token != ""
 	}

@@ -118,7 +118,8 @@ func TestWhereTheTokenIsRead(t *testing.T) {
 		{"quoted cookie", "s", http.Header{"Cookie": {`s="` + a + `"`}}, "a", true},
 		{"lone quote", "s", http.Header{"Cookie": {`s="`}}, "", true},
 		{"header beats cookie", "s", http.Header{"Authorization": {"Bearer " + a}, "Cookie": {"s=" + b}}, "a", true},
-		{"even a bad one", "s", http.Header{"Authorization": {"Bearer x"}, "Cookie": {"s=" + b}}, "", true},
+		{"unless it is bad", "s", http.Header{"Authorization": {"Bearer x"}, "Cookie": {"s=" + b}}, "b", true},
+		{"spare bits, which golang-jwt ignores", "", http.Header{"Authorization": {"Bearer " + a[:len(a)-1] + string(a[len(a)-1]+1)}}, "a", true},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {

@@ -89,7 +89,7 @@ func (a *annotation) handle(c *gin.Context) {
 	}
 
 	switch {
-	case a.guards && (v == nil || v.ticket.Subject == ""):
+	case a.guards && (v == nil || v.anonymous()):
 		refuseAnonymous(c, false)
 	case a.answers && v == nil:
 		refuseUnavailable(c)

@@ -42,7 +42,7 @@ func Current(c *gin.Context) (limiter.Usage, bool) {
 	} else {
 		usage = v.ticket.Usage()
 	}
-	usage.Address = v.Address()
+	usage.Address, usage.ClaimedTier = v.Address(), v.ticket.Tier
 	return usage, true
 }
 

@@ -61,7 +61,7 @@ func (m *middleware) handle(c *gin.Context) {
 		if !r.disabled && !m.admit(v, now) {
 			return
 		}
-		if r.requireCaller && v.ticket.Subject == "" {
+		if r.requireCaller && v.anonymous() {
 			refuseAnonymous(c, presented)
 		}
 	}
@@ -81,12 +81,10 @@ func (m *middleware) identify(v *visit, now count.Instant) (presented bool) {
 	if m.Identify != nil {
 		who = m.Identify(v.gin)
 	}
-	if who.Subject == "" {
+	if who.Subject == "" && who.Account == "" {
 		who, presented = m.Verifier.Identify(v.gin.Request, now.Wall)
 	}
-	if who.Subject != "" {
-		v.ticket.Subject, v.ticket.Account, v.ticket.Tier = who.Subject, who.Account, who.Tier
-	}
+	v.ticket.Subject, v.ticket.Account, v.ticket.Tier = who.Subject, who.Account, who.Tier
 	v.identified = true
 	return presented
 }

@@ -72,6 +72,8 @@ func (v *visit) leave() {
 	}
 }
 
+func (v *visit) anonymous() bool { return v.ticket.Subject == "" && v.ticket.Account == "" }
+
 // Address implements engine.Keyer.
 func (v *visit) Address() string { return v.m.Proxies.Address(v.request) }
 

@@ -5,7 +5,8 @@ import "time"
 // A Request is work to be limited outside an HTTP handler, such as a
 // background job or a message on a WebSocket.
 type Request struct {
-	// Subject names the caller. Empty means an anonymous one.
+	// Subject names the caller. Without it the account is the caller, and
+	// without both the caller is anonymous.
 	Subject string
 	// Account names the paying organisation, if there is one.
 	Account string
@@ -17,7 +18,7 @@ type Request struct {
 	// Address is the key of limits counted by address, used as given. To share
 	// a route's counters, take it from the request's [Usage].
 	Address string
-	// Keys holds the values for limits counted by "key:NAME".
+	// Keys holds the values for limits counted by "key:NAME". Names ignore case.
 	Keys map[string]string
 }
 
@@ -60,6 +61,8 @@ type Usage struct {
 	Address string
 	// Tier is the tier that applies, after overrides.
 	Tier string
+	// ClaimedTier is what the token said, and what a [Request] should give.
+	ClaimedTier string
 	// Limits leaves out shadow limits.
 	Limits []Status
 }

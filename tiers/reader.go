@@ -247,7 +247,7 @@ func (m *object) scalar(field string, n *yaml.Node) string {
 func (m *object) exact(field string) string {
 	s := m.text(field)
 	e, _ := m.find(field)
-	if s != "" && e.value.Style == 0 && strings.Trim(catalogtext.Trim(s), "\u201c\u201d\u201e\u2018\u2019") != s {
+	if s != "" && e.value.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle|yaml.TaggedStyle) == 0 && strings.Trim(catalogtext.Trim(s), "\u201c\u201d\u201e\u2018\u2019") != s {
 		m.fail(field, e.line, catalogtext.Quote(s)+" starts or ends with an invisible space or a curly quote; remove it, or put the value in straight quotes to keep it")
 	}
 	return s

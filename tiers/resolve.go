@@ -18,7 +18,8 @@ type Applied struct {
 
 // Resolve returns the limits of a tier on the routes of a policy, which may be
 // empty: the tier's own first, then the policy's. The limits of the overrides
-// are laid on in the order given, whatever their Tier and Expires say.
+// are laid on in the order given, whatever their Tier and Expires say, and nil
+// ones are skipped. A name that the catalog lacks adds no limits.
 func (c *Catalog) Resolve(tier, policy string, overrides ...*Override) []Applied {
 	var own, routed []Applied
 	for _, l := range c.Tiers[tier].Limits {
@@ -35,6 +36,9 @@ func (c *Catalog) Resolve(tier, policy string, overrides ...*Override) []Applied
 	}
 
 	for _, o := range overrides {
+		if o == nil {
+			continue
+		}
 		for _, l := range o.Limits {
 			switch owner, _, inPolicy := strings.Cut(l.Name, "."); {
 			case !inPolicy:

@@ -15,9 +15,9 @@ type FailureMode int
 
 // The failure modes.
 const (
-	CountLocally FailureMode = iota
-	Admit
-	Refuse
+	FailLocal FailureMode = iota
+	FailOpen
+	FailClosed
 )
 
 // counters sends each op to the configured counter or, failing that, to memory.
@@ -80,7 +80,7 @@ func (c *counters) take(op *count.Op) count.Backend {
 			return c.remote
 		}
 		op.Time = c.clock.Now()
-		if c.mode != CountLocally {
+		if c.mode != FailLocal {
 			leaveUncounted(op)
 			return nil
 		}
@@ -161,6 +161,7 @@ func (c *counters) call(name string, do func() error) error {
 	if timed {
 		start = time.Now()
 	}
+	failures := c.health.failures.Load()
 	err := do()
 	if timed {
 		c.observers.storeCalled("counter", name, start, err)
@@ -170,6 +171,6 @@ func (c *counters) call(name string, do func() error) error {
 		return nil
 	}
 	var scoped interface{ Partial() bool }
-	c.health.failed(err, errors.As(err, &scoped) && scoped.Partial())
+	c.health.failed(err, failures, errors.As(err, &scoped) && scoped.Partial())
 	return err
 }

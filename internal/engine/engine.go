@@ -75,8 +75,8 @@ func (cfg Config) Validate() error {
 	if v := reflect.ValueOf(cfg.Counter); v.Kind() == reflect.Pointer && v.IsNil() {
 		faults = append(faults, fmt.Errorf("ratelimit: Config.Counter is a nil %T; leave it unset to count in memory", cfg.Counter))
 	}
-	if cfg.WhenCounterFails < CountLocally || cfg.WhenCounterFails > Refuse {
-		faults = append(faults, fmt.Errorf("ratelimit: Config.WhenCounterFails is %d; want CountLocally, Admit or Refuse",
+	if cfg.WhenCounterFails < FailLocal || cfg.WhenCounterFails > FailClosed {
+		faults = append(faults, fmt.Errorf("ratelimit: Config.WhenCounterFails is %d; want FailLocal, FailOpen or FailClosed",
 			cfg.WhenCounterFails))
 	}
 	return errors.Join(faults...)

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// failuresToTrip is how many calls in a row must fail before requests stop waiting.
+	// failuresToTrip is how many calls, one after another, must fail before requests stop waiting.
 	failuresToTrip = 3
 	probeInterval  = 250 * time.Millisecond
 	// partialQuiet is how long no part of a cluster must fail for it to count as whole.
@@ -32,7 +32,7 @@ type health struct {
 }
 
 func newHealth(log *slog.Logger, mode FailureMode) *health {
-	meanwhile := [...]string{CountLocally: "counting in local memory", Admit: "admitting requests", Refuse: "answering 503"}
+	meanwhile := [...]string{FailLocal: "counting in local memory", FailOpen: "admitting requests", FailClosed: "answering 503"}
 	return &health{alarm: make(chan struct{}, 1), log: log, meanwhile: meanwhile[mode]}
 }
 
@@ -42,14 +42,16 @@ func (h *health) succeeded() {
 	}
 }
 
-func (h *health) failed(err error, partial bool) {
+// failed takes the count of failures as of the call's start. Calls that fail
+// together, as a batch does on one lost reply, thus count once.
+func (h *health) failed(err error, before int32, partial bool) {
 	switch {
 	case partial:
 		h.partialErrors.Add(1)
 		if !h.partial.CompareAndSwap(false, true) {
 			return
 		}
-	case h.failures.Add(1) >= failuresToTrip && h.down.CompareAndSwap(false, true):
+	case h.failures.CompareAndSwap(before, before+1) && before+1 >= failuresToTrip && h.down.CompareAndSwap(false, true):
 		h.log.Error("ratelimit: the shared counter is down", "meanwhile", h.meanwhile, "error", err)
 	default:
 		return

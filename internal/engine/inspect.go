@@ -66,7 +66,8 @@ func (e *Engine) Inspect(request limiter.Request, keyer Keyer) (Standing, error)
 				continue
 			}
 			var c count.Charge
-			unknown := l.countedBy == byKey && request.Keys[l.keyName] == "" || l.countedBy == byAgent && keyer == nil
+			key, _ := keyIn(request.Keys, l.keyName)
+			unknown := l.countedBy == byKey && key == "" || l.countedBy == byAgent && keyer == nil
 			if unknown {
 				c.Rule, c.Owner.Kind = &l.Rule, count.Address
 			} else {
@@ -113,7 +114,7 @@ func (s *snapshot) tierReason(t *terms, request limiter.Request) TierReason {
 // whose counter is not known.
 func (e *Engine) Usage(request limiter.Request, keyer Keyer) (limiter.Usage, error) {
 	standing, err := e.Inspect(request, keyer)
-	usage := limiter.Usage{Subject: request.Subject, Account: request.Account, Tier: standing.Tier, Address: request.Address}
+	usage := limiter.Usage{Subject: request.Subject, Account: request.Account, Tier: standing.Tier, ClaimedTier: request.Tier, Address: request.Address}
 	if err != nil {
 		return usage, err
 	}

@@ -123,7 +123,7 @@ func (t *Ticket) changeTo(cost int64, i int) int64 {
 func (t *Ticket) chargeExtra(cost func(limit int) int64) {
 	extra := payment{charges: slices.Clone(t.op.Charges), counter: t.counter, generation: t.engine.generation.Load()}
 	results, at := t.adjust(extra, cost)
-	if results == nil && t.engine.counters.mode == CountLocally {
+	if results == nil && t.engine.counters.mode == FailLocal {
 		extra.counter = t.engine.counters.local
 		results, at = t.adjust(extra, cost)
 	}

@@ -174,8 +174,7 @@ func (s *snapshot) dealPlan(c *compiler, key dealPlanKey, policy string) *Plan {
 	if cached, ok := s.dealPlans.Load(key); ok {
 		return cached.(*Plan)
 	}
-	overrides := slices.DeleteFunc(slices.Clone(key.overrides[:]), func(o *tiers.Override) bool { return o == nil })
-	plan := c.compile(key.tier.name, s.catalog.Resolve(key.tier.name, policy, overrides...))
+	plan := c.compile(key.tier.name, s.catalog.Resolve(key.tier.name, policy, key.overrides[:]...))
 	s.dealPlans.Store(key, plan)
 	return plan
 }

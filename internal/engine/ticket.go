@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -215,7 +216,7 @@ func (t *Ticket) clientAddress() string {
 
 // key asks the application once for each name: its function may read the body.
 func (t *Ticket) key(name string) string {
-	value, asked := t.Keys[name]
+	value, asked := keyIn(t.Keys, name)
 	if !asked && t.Keyer != nil {
 		if t.Keys == nil {
 			t.Keys = map[string]string{}
@@ -226,12 +227,24 @@ func (t *Ticket) key(name string) string {
 	return value
 }
 
+func keyIn(keys map[string]string, name string) (string, bool) {
+	if value, ok := keys[name]; ok {
+		return value, true
+	}
+	for written, value := range keys {
+		if strings.EqualFold(written, name) {
+			return value, true
+		}
+	}
+	return "", false
+}
+
 // take makes one attempt at the ticket's charges.
 func (e *Engine) take(t *Ticket) {
 	t.generation = e.generation.Load()
 	t.counter = e.counters.take(&t.op)
 	switch {
-	case t.counter == nil && e.counters.mode == Refuse:
+	case t.counter == nil && e.counters.mode == FailClosed:
 		t.Outcome = limiter.Unavailable
 	case t.op.Allowed:
 		t.Outcome = limiter.Allowed

@@ -98,7 +98,7 @@ func TestQuotasComeBackAfterRedisIsWiped(t *testing.T) {
 }
 
 func TestUsageAdmittedWhileRedisWasAwayIsCharged(t *testing.T) {
-	for name, mode := range map[string]ratelimit.FailureMode{"counted locally": ratelimit.CountLocally, "admitted": ratelimit.Admit} {
+	for name, mode := range map[string]ratelimit.FailureMode{"counted locally": ratelimit.FailLocal, "admitted": ratelimit.FailOpen} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			db, redis := sqlrig.New(t, sqlrig.Postgres), redisrig.Start(t)
