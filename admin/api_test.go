@@ -227,7 +227,8 @@ func TestSubjectsAreExactBytes(t *testing.T) {
 func TestRowsBrokenInSQLCanBeMended(t *testing.T) {
 	r := newRig(t)
 	must(t, r.db.Exec("UPDATE ratelimit_limits SET algorithm = 'leaky' WHERE tier = 'gold' AND policy = '' AND name = 'burst'").Error)
-	r.api(put, "/policies/export", `{"skip":["burst"]}`).want(http.StatusCreated)
+	r.api(put, "/policies/export", `{"skip":["burst"]}`).want(http.StatusUnprocessableEntity, "would not take effect", "leaky")
+	r.api(put, "/overrides/lasting?subject=cus_1", `{"tier":"free"}`).want(http.StatusCreated)
 	send(t, r.router, get, "/admin/api/v1/tiers", "").want(http.StatusOK, `"invalid":`, "leaky")
 	r.open("plans").want(http.StatusOK, "leaky")
 
@@ -235,4 +236,32 @@ func TestRowsBrokenInSQLCanBeMended(t *testing.T) {
 	form.values.Set("limits..0.algorithm", "token_bucket")
 	form.submit().want(http.StatusSeeOther)
 	r.open("plans").wantNo("leaky")
+}
+
+func TestAnEmptyCustomerIsNotEveryone(t *testing.T) {
+	r := newRig(t)
+	for _, target := range []string{"/history?subject=", "/usage?subject=", "/overrides?account="} {
+		r.api(get, target, "").want(http.StatusBadRequest, "is empty")
+	}
+	r.api(get, "/customer?subject=a&account=", "").want(http.StatusOK)
+}
+
+func TestRollingBackAWholeApply(t *testing.T) {
+	r := newRig(t)
+	rename := func() {
+		plans, err := r.store.Plans(t.Context())
+		must(t, err)
+		plans.Tiers["free"].Limits[2].Name, plans.Policies["billing"].Skip[1] = "renamed", "renamed"
+		must(t, r.store.Apply(t.Context(), plans))
+	}
+	rename()
+	undo := fmt.Sprintf("/history/%d/rollback", r.changes()[0].ID)
+	r.api(post, undo, "").want(http.StatusUnprocessableEntity)
+	r.api(post, undo+"?whole=true", "").want(http.StatusOK, `"others":1`)
+	r.api(get, "/tiers/free", "").wantNo("renamed")
+
+	rename()
+	whole := fmt.Sprintf("rollback?back=history&id=%d&whole=true", r.changes()[0].ID)
+	r.open("history").want(http.StatusOK, "Roll back all 2").form(whole).submit().follow().want(http.StatusOK, "Rolled back")
+	r.api(get, "/policies/billing", "").wantNo("renamed")
 }

@@ -192,11 +192,12 @@ type changeBody struct {
 	Before    string `json:"before"`
 	After     string `json:"after"`
 	Undoes    int64  `json:"undoes,omitempty"`
+	Others    int    `json:"others,omitempty"`
 }
 
 func newChangeBody(c gormstore.Change) changeBody {
 	customer := newCustomerBody(c.Key.Customer.Subject, c.Key.Customer.Account)
-	return changeBody{c.ID, c.Time, c.Actor, c.Key.Kind, c.Key.Name, customer, c.Key.Temporary, c.Before, c.After, c.Undoes}
+	return changeBody{c.ID, c.Time, c.Actor, c.Key.Kind, c.Key.Name, customer, c.Key.Temporary, c.Before, c.After, c.Undoes, c.Others}
 }
 
 var historyKinds = []gormstore.Kind{
@@ -226,22 +227,31 @@ func (s *server) listHistory(r *request) error {
 	return nil
 }
 
-func (s *server) undo(r *request, id string) (gormstore.Change, error) {
+func (s *server) undo(r *request, id string) ([]gormstore.Change, error) {
 	n, err := strconv.ParseInt(id, 10, 64)
 	if err != nil {
-		return gormstore.Change{}, badRequest("%s is not a change's id; take one from the history.", catalogtext.Quote(id))
+		return nil, badRequest("%s is not a change's id; take one from the history.", catalogtext.Quote(id))
 	}
-	change, err := s.store.Rollback(r.ctx, n)
+	whole, err := parameter(r, "whole", catalogtext.ParseBool)
+	if err != nil {
+		return nil, err
+	}
+	var made []gormstore.Change
+	if whole {
+		made, err = s.store.RollbackWrite(r.ctx, n)
+	} else {
+		made, err = s.store.Rollback(r.ctx, n)
+	}
 	if err == nil {
 		s.written(r)
 	}
-	return change, err
+	return made, err
 }
 
 func (s *server) postRollback(r *request) error {
-	change, err := s.undo(r, r.gin.Param("id"))
+	made, err := s.undo(r, r.gin.Param("id"))
 	if err == nil {
-		r.gin.JSON(http.StatusOK, newChangeBody(change))
+		r.gin.JSON(http.StatusOK, listBody[changeBody]{Items: convert(made, newChangeBody)})
 	}
 	return err
 }

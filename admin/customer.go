@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -34,7 +35,12 @@ type customerPage struct {
 	Changes    []changeView
 	// Here is this page, and Unassumed the same without the operator's guesses.
 	Here, Unassumed link
-	TierNames       []string
+	// Shown is Here with the token spelled out, for forms: they may reach an
+	// instance that has not seen the caller.
+	Shown     link
+	TierNames []string
+	// plans is nil if the database was not read.
+	plans *tiers.Catalog
 }
 
 type limitRow struct {
@@ -43,6 +49,8 @@ type limitRow struct {
 	// Source names where the limit came from, and SourceLink edits that.
 	Source     string
 	SourceLink link
+	// TierAllows is set if an override holds the caller below their tier.
+	TierAllows string
 	// Grant is nil if the limit cannot be raised for this caller alone.
 	Grant *grantForm
 }
@@ -77,6 +85,9 @@ func (s *server) customerPage(r *request) (*customerPage, error) {
 		Standing: st, Kind: "anonymous caller", Verdict: st.verdict(r.now), Members: firstOf(st.Members, 2*previewRows),
 		Here: r.here("customer", append([]string{"limits"}, callerParameters...)...), Unassumed: callerLink(id),
 	}
+	page.Shown = link{"customer", maps.Clone(page.Here.query)}
+	page.Shown.query.Set("account", id.Account) // even empty, which says that there is none
+	page.Shown.query.Set("tier", id.Claim)
 	// Live use needs no database, so an outage hides only the rest of the page.
 	if !id.anonymous() {
 		page.Kind = customerKind(id.customers()[0])
@@ -91,8 +102,9 @@ func (s *server) customerPage(r *request) (*customerPage, error) {
 	for i, l := range urgent {
 		row := limitRow{limitStanding: l, ResetAt: l.resetAt(r.now)}
 		row.Source, row.SourceLink = l.source(st.Tier, page.Here)
+		row.TierAllows = l.moreOn(st.Tier, page.plans)
 		if p := page.party(st.grantee(l)); p != nil && !l.Limit.Shadow {
-			row.Grant = newGrantForm(r, fmt.Sprint("grant-", i), l, p.Temporary, page.Here)
+			row.Grant = newGrantForm(r, fmt.Sprint("grant-", i), l, p.Temporary, page)
 			row.Grant.Open = i == 0 && l.urgency() > 1
 		}
 		page.Rows = append(page.Rows, row)
@@ -137,6 +149,25 @@ func (l *limitStanding) source(tier string, back link) (string, link) {
 	return "the " + tier + " tier", editLink(gormstore.Key{Kind: gormstore.KindTier, Name: tier})
 }
 
+// moreOn says what the tier allows, if an override lowers that. A grant does so
+// unnoticed when the customer upgrades while it lasts.
+func (l *limitStanding) moreOn(tier string, plans *tiers.Catalog) string {
+	if l.Override == nil || l.Limit.Shadow || plans == nil {
+		return ""
+	}
+	if l.Policy == "" && plans.Tiers[tier].Unlimited || plans.Policies[l.Policy].Tiers[tier].Unlimited {
+		return "unlimited use"
+	}
+	for _, applied := range plans.Resolve(tier, l.Policy) {
+		// Amounts over different lengths of time do not compare.
+		own := applied.Limit
+		if own.Name == l.Limit.Name && own.Window == l.Limit.Window && own.Period == l.Limit.Period && own.Amount > l.Limit.Amount {
+			return catalogtext.Describe(own)
+		}
+	}
+	return ""
+}
+
 func (page *customerPage) party(c tiers.Customer) *party {
 	if i := slices.IndexFunc(page.Parties, func(p party) bool { return p.Customer == c }); i >= 0 {
 		return &page.Parties[i]
@@ -176,7 +207,7 @@ func (s *server) addRecords(r *request, page *customerPage) error {
 
 	plans, _, err := s.plans(r)
 	if err == nil {
-		page.TierNames = byRank(plans)
+		page.plans, page.TierNames = plans, byRank(plans)
 	}
 	return err
 }

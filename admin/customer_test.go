@@ -181,3 +181,51 @@ func TestLiveUseOnRedis(t *testing.T) {
 		return strings.Contains(console.open("customer?subject=cus_1").want(http.StatusOK).text(), "Redis is failing")
 	})
 }
+
+func TestFormsReachAnotherInstance(t *testing.T) {
+	database := sqlrig.New(t, sqlrig.SQLite)
+	seen, other := newInstance(t, database, nil), newInstance(t, database, nil)
+	account := tiers.Customer{Account: awkward}
+	seen.wantCall(identity{Subject: "cus_1", Account: awkward, Claim: "gold"}, 1, http.StatusOK)
+	page := seen.open("customer?subject=cus_1")
+	elsewhere := func(f *webForm, typed ...string) webPage {
+		f.rig = other
+		return f.submit(typed...)
+	}
+
+	elsewhere(page.form("grant", "limit", "monthly")).want(http.StatusSeeOther)
+	if got := seen.item(temporaryKey(account)).Override.Limits[0]; got.Amount != 10_000_000 {
+		t.Errorf("the account was granted %+v, want twice gold's quota", got)
+	}
+	elsewhere(page.form("grant", "limit", "burst"), "amount", "2000").want(http.StatusSeeOther)
+	if got := seen.item(temporaryKey(tiers.Customer{Subject: "cus_1"})).Override.Limits[0]; got.Refill != 0 {
+		t.Errorf("the subject was granted %+v, want gold's bucket", got)
+	}
+	target, err := url.Parse(elsewhere(page.form("customer"), "tier", "free").header.Get("Location"))
+	must(t, err)
+	if got := target.Query().Get("account"); got != awkward {
+		t.Errorf("the token's account became %q", got)
+	}
+}
+
+func TestGrantNeedsWhatWasShown(t *testing.T) {
+	const quota = `{"limits":[{"name":"monthly","algorithm":"quota","limit":10000,"period":"month","refund":["5xx"],"by":"account"}]}`
+	for name, override := range map[string]string{"another limit": `{"tier":"gold"}`, "another grantee": quota} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			stale := r.open("customer?subject=cus_1&account=globex").form("grant", "limit", "monthly")
+			r.api(put, "/overrides/lasting?subject=cus_1", override).want(http.StatusCreated)
+			again := stale.submit("amount", "7000000").want(http.StatusConflict, "nothing was granted").form("grant", "limit", "monthly")
+			again.submit().follow().want(http.StatusOK, "7,000,000 per month")
+		})
+	}
+}
+
+func TestAGrantBelowTheTierIsFlagged(t *testing.T) {
+	r := newRig(t)
+	const here = "customer?subject=cus_1"
+	r.open(here).form("grant", "limit", "monthly").submit().follow().wantNo("below their tier")
+	for tier, allows := range map[string]string{"gold": "5,000,000 per month", "internal": "unlimited use"} {
+		r.open(here+"&tier="+tier).want(http.StatusOK, "below their tier, which allows "+allows)
+	}
+}

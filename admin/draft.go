@@ -19,6 +19,10 @@ import (
 // maxRows is above what a list may hold, so that validation can say so.
 const maxRows = 64
 
+// maxStrayTiers is how many more tiers a policy's form may name than exist, as
+// some may have been deleted since. Each is drawn again with its fields.
+const maxStrayTiers = 16
+
 // What a policy allows one tier.
 const (
 	modeSame      = ""

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"net/http"
@@ -126,7 +127,13 @@ func (s *server) submitEditor(kind gormstore.Kind) handler {
 		d := newDraft(key, form)
 		plans, _, err := s.plans(r)
 		if err != nil {
-			return s.keepDraft(r, d, &tiers.Catalog{}, err)
+			plans = &tiers.Catalog{}
+		}
+		if n := len(d.customTiers()); n > len(plans.Tiers)+maxStrayTiers {
+			return cmp.Or(err, error(badRequest("The form names %d tiers, and there are %d; reload the page and try again.", n, len(plans.Tiers))))
+		}
+		if err != nil {
+			return s.keepDraft(r, d, plans, err)
 		}
 		if list := form.Get("add"); form.Has("add") {
 			focus := rowField(list, d.addBlankRow(list), "name")

@@ -163,3 +163,11 @@ func TestPagesAreBounded(t *testing.T) {
 	r.open("customer?subject=a").want(http.StatusOK, "Limits 1–30 of 64").wantNo("n59.l 1 per")
 	r.open("customer?subject=a&limits=60").form("grant", "limit", "n59.l").submit().follow().want(http.StatusOK, "n59.l 2 per 1h")
 }
+
+func TestAPolicyFormHasFewStrayTiers(t *testing.T) {
+	form := newRig(t).open("policy?name=search").form("policy")
+	for i := range 100 {
+		form.values.Set(modeField(strings.Repeat("t", i+1)), modeOwn)
+	}
+	form.submit().want(http.StatusBadRequest, "names 102 tiers")
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"time"
@@ -24,6 +25,8 @@ type grantForm struct {
 	Action         link
 	Limit, Version string
 	For            tiers.Customer
+	// Basis spells the grantee and the limit that the operator is shown.
+	Basis string
 	// Shared is the temporary override in force, whose expiry the grant shares.
 	Shared                    *tiers.Override
 	Amount, Until, Date, Note field
@@ -62,11 +65,12 @@ func presets(now time.Time, temporary overrideView) []preset {
 	return list
 }
 
-func newGrantForm(r *request, id string, l *limitStanding, temporary overrideView, here link) *grantForm {
+func newGrantForm(r *request, id string, l *limitStanding, temporary overrideView, page *customerPage) *grantForm {
 	choices := presets(r.now, temporary)
 	suggested := min(max(2*l.Limit.Amount, l.Status.Used+l.Limit.Amount, l.need()), limiter.MaxAmount)
 	f := &grantForm{
-		Action: link{"grant", here.query}, Limit: l.Limit.Name, Version: temporary.Version, For: temporary.Key.Customer,
+		Action: link{"grant", page.Shown.query}.with("back", r.back(page.Here).String()),
+		Limit:  l.Limit.Name, Version: temporary.Version, For: temporary.Key.Customer, Basis: basis(temporary.Key.Customer, l.Limit),
 		Amount: field{ID: id + "-amount", Name: "amount", Label: "New limit", Value: strconv.FormatInt(suggested, 10), Numeric: true},
 		Until: field{ID: id + "-until", Name: "until", Label: "How long", Value: choices[0].Value,
 			Options: convert(choices, func(p preset) option { return p.option })},
@@ -77,6 +81,15 @@ func newGrantForm(r *request, id string, l *limitStanding, temporary overrideVie
 		f.Shared = &temporary.Override
 	}
 	return f
+}
+
+// basis is percent-encoded, so that a form field keeps every byte.
+func basis(grantee tiers.Customer, l limiter.Limit) string {
+	fields := url.Values{"subject": {grantee.Subject}, "account": {grantee.Account}}
+	for key, value := range catalogtext.LimitFields(l) {
+		fields.Set(key, value)
+	}
+	return fields.Encode()
 }
 
 func (s *server) grant(r *request) error {
@@ -101,11 +114,14 @@ func (s *server) grant(r *request) error {
 
 	status := http.StatusUnprocessableEntity
 	page.Alert = "Nothing was granted. Correct the marked field."
-	if item, ok := f.read(r.now, page.Rows[i].Limit, temporary); ok {
+	if form.Get("basis") != f.Basis {
+		status, page.Alert = http.StatusConflict, "This limit, or whose it is, changed while you had the page open, so nothing was granted. "+
+			"The page now shows what applies, and what you typed is kept."
+	} else if item, ok := f.read(r.now, page.Rows[i].Limit, temporary); ok {
 		item.Version = form.Get("version")
 		if _, err = s.store.Put(r.ctx, item); err == nil {
 			s.written(r)
-			return redirect(r, page.Here.after(outcomeGranted))
+			return redirect(r, r.back(page.Here).after(outcomeGranted))
 		}
 		failed := explainError(r, err)
 		status, page.Alert = failed.status, failed.detail

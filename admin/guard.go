@@ -25,7 +25,7 @@ func (s *server) guard(handle handler, report func(*request, *failure)) gin.Hand
 		if s.origins.Check(c.Request) != nil {
 			protect(c)
 			report(r, fail(http.StatusForbidden, "The request came from another site, so nothing was changed. "+
-				"Open the console itself and try again."))
+				"Open the console itself and try again. If you did, a proxy is changing the Host header; have it forward the browser's."))
 			return
 		}
 

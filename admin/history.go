@@ -17,6 +17,23 @@ type changeView struct {
 	Diff             []diffRow
 	// Undo is empty if there is no point in trying.
 	Undo string
+	// UndoWrite also undoes the rest of the write, which made WriteSize changes.
+	UndoWrite string
+	WriteSize int64
+}
+
+// offerWrites adds UndoWrite to the first change shown of each write.
+func offerWrites(views []changeView, back link) {
+	for i := range views {
+		v := &views[i]
+		if v.Others > 0 && v.Undo != "" && (i == 0 || !views[i-1].Time.Equal(v.Time)) {
+			v.UndoWrite, v.WriteSize = undoLink(v.ID, back).with("whole", "true").String(), int64(v.Others)+1
+		}
+	}
+}
+
+func undoLink(id int64, back link) link {
+	return link{page: "rollback"}.with("id", strconv.FormatInt(id, 10)).with("back", back.String())
 }
 
 // changeViews takes the latest first.
@@ -45,7 +62,7 @@ func changeViews(changes []gormstore.Change, back link) []changeView {
 			v.Link = historyLink(c.Key)
 		}
 		if c.Key.Kind != gormstore.KindUsage && latest[c.Key] == c.After {
-			v.Undo = link{page: "rollback"}.with("id", strconv.FormatInt(c.ID, 10)).with("back", back.String()).String()
+			v.Undo = undoLink(c.ID, back).String()
 		}
 		return v
 	})
@@ -95,6 +112,7 @@ func (s *server) showHistory(r *request) error {
 			{"default_tier", "The default tier"}, {"usage", "Usage"},
 		}},
 	}
+	offerWrites(page.Changes, here)
 	page.First, page.Further = cursorLinks(here, q.Page.After, next)
 	return s.render(r, http.StatusOK, "history", page)
 }

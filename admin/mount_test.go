@@ -71,7 +71,7 @@ func TestCrossSiteWritesAreRefused(t *testing.T) {
 			continue
 		}
 		for _, header := range [][]string{{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "https://other.example"}} {
-			send(t, r.router, route.Method, route.Path+"?account=acme", "", header...).want(http.StatusForbidden, "another site")
+			send(t, r.router, route.Method, route.Path+"?account=acme", "", header...).want(http.StatusForbidden, "another site", "Host header")
 		}
 	}
 	if len(r.changes()) != before {

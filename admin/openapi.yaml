@@ -327,10 +327,11 @@ paths:
       summary: Put an item back as it was before a change
       parameters:
         - {name: id, in: path, required: true, schema: {type: integer, format: int64}}
+        - {name: whole, in: query, schema: {type: boolean}, description: "Also undo the other changes of the same write, such as an apply: all or none."}
       responses:
         "200":
-          description: The new change
-          content: {application/json: {schema: {$ref: "#/components/schemas/Change"}}}
+          description: The new changes
+          content: {application/json: {schema: {$ref: "#/components/schemas/ChangeList"}}}
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/CannotUndo"}
         "422": {$ref: "#/components/responses/Invalid"}
@@ -522,6 +523,7 @@ components:
         before: {type: string, description: "Text for people, whose layout may change. Empty for a creation."}
         after: {type: string, description: "Empty for a deletion."}
         undoes: {type: integer, format: int64, description: "The change that this one rolled back."}
+        others: {type: integer, description: "How many other changes the same write made."}
     TierList:
       type: object
       required: [items]

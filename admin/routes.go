@@ -35,7 +35,7 @@ func (s *server) apiRoutes() []route {
 		{http.MethodGet, "/usage/fullest", s.listFullest, []string{"shadow", "size"}},
 		{http.MethodGet, "/refusals", s.listRefusals, []string{"shadow", "anonymous", "size"}},
 		{http.MethodGet, "/history", s.listHistory, slices.Concat([]string{"kind", "name"}, customer, paging)},
-		{http.MethodPost, "/history/:id/rollback", s.postRollback, nil},
+		{http.MethodPost, "/history/:id/rollback", s.postRollback, []string{"whole"}},
 	}
 	for _, item := range []struct {
 		path       string
@@ -83,7 +83,7 @@ func (s *server) consoleRoutes() []route {
 	return routes
 }
 
-// strictly refuses a misspelt parameter, which would otherwise widen a filter.
+// strictly refuses a misspelt parameter or an empty customer, which would otherwise widen a filter.
 func (rt route) strictly() handler {
 	return func(r *request) error {
 		for _, name := range slices.Sorted(maps.Keys(r.query)) {
@@ -94,6 +94,8 @@ func (rt route) strictly() handler {
 				return badRequest("There is no parameter %s; use %s.", catalogtext.Quote(name), catalogtext.OneOf(rt.parameters))
 			case len(r.query[name]) > 1:
 				return badRequest("The parameter %s is given twice; keep one.", name)
+			case (name == "subject" || name == "account") && r.query.Get(name) == "" && rt.path != "/customer": // there it describes a token
+				return badRequest("The parameter %s is empty; give a name, or leave it out.", name)
 			}
 		}
 		return rt.handle(r)

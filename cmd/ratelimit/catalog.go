@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -160,22 +161,34 @@ func (a *app) exportCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withStore(cmd.Context(), reading, func(ctx context.Context, store *gormstore.Store) error {
-				read := store.Catalog
-				if plansOnly {
-					read = store.Plans
-				}
-				catalog, err := read(ctx)
-				if err != nil {
-					return err
-				}
-				file, err := tiers.Format(catalog)
-				if err == nil {
-					_, err = a.out.Write(file)
-				}
-				return err
+				return a.export(ctx, store, plansOnly)
 			})
 		},
 	}
 	cmd.Flags().BoolVar(&plansOnly, "no-overrides", false, "leave out the overrides, which name customers")
 	return cmd
+}
+
+func (a *app) export(ctx context.Context, store *gormstore.Store, plansOnly bool) error {
+	catalog, err := store.Plans(ctx)
+	if errors.Is(err, gormstore.ErrNotFound) { // empty tables are a database that is not set up
+		return exitWith(exitFailed, err)
+	} else if err != nil {
+		return err
+	}
+	// The plans are valid, so what is invalid now is overrides.
+	var leftOut error
+	if !plansOnly {
+		catalog, err = store.Catalog(ctx)
+		if _, invalid := errors.AsType[tiers.Problems](err); invalid {
+			leftOut = fmt.Errorf("invalid overrides were left out: %w", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	file, err := tiers.Format(catalog)
+	if err == nil {
+		_, err = a.out.Write(file)
+	}
+	return cmp.Or(err, leftOut)
 }

@@ -33,7 +33,7 @@ func TestADayOfWorkOnEachDatabase(t *testing.T) {
 			t.Fatalf("a dry run and a read left the tables %v, %v", tables, err)
 		}
 		s.ok("migrate")
-		s.run(exitRefused, "export").has("empty")
+		s.run(exitFailed, "export").has("empty")
 		s.ok("apply", file).has("Applied 7 changes")
 		s.ok("apply", "--dry-run", "--exit-code", file).is("No changes.\n")
 
@@ -185,4 +185,24 @@ func TestListsGoOnPastOnePage(t *testing.T) {
 			t.Errorf("%s shows %d customers of %d", command, n, len(requests))
 		}
 	}
+}
+
+func TestRollbackIsAllOrNothing(t *testing.T) {
+	s := newShell(t)
+	s.ok("override", "set", "--subject", "ann", "--tier", "gold")
+	overtaken := newestChange(s)
+	s.ok("override", "set", "--subject", "ann", "--tier", "free")
+	s.ok("override", "set", "--subject", "bob", "--tier", "gold")
+	before := s.ok("export").stdout
+	s.run(exitRefused, "rollback", overtaken, newestChange(s)).has("changed since").is("")
+	s.ok("export").is(before)
+}
+
+func TestExportLeavesOutInvalidOverrides(t *testing.T) {
+	s := newShell(t)
+	valid := s.ok("export").stdout
+	s.sql("INSERT INTO ratelimit_overrides (subject, tier, expires_us) VALUES ('ann', 'tin', NULL), ('bob', 'gold', 'Friday')")
+	s.run(exitRefused, "export").has("left out", `subject "ann"`, `subject "bob"`).is(valid)
+	s.sql("UPDATE ratelimit_tiers SET tier_rank = 'top' WHERE name = 'gold'")
+	s.run(exitRefused, "export").has("tier_rank").is("")
 }

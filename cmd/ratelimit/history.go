@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -86,8 +85,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 		Use:   "rollback NUMBER...",
 		Short: "Undo changes, by their numbers in the history",
 		Long: `Put each item back as it was before a change. A change is refused if its item has
-changed again since. Several are undone one at a time, newest first, up to the first
-that is refused.`,
+changed again since. Several are undone together, in one transaction: all or none.`,
 		Example: "  ratelimit rollback 42\n  ratelimit rollback 40 41 42",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ids, err := changeNumbers(args)
@@ -95,22 +93,19 @@ that is refused.`,
 				return err
 			}
 			return a.withStore(cmd.Context(), editing, func(ctx context.Context, store *gormstore.Store) error {
-				for i, id := range ids {
-					c, err := store.Rollback(ctx, id)
-					if errors.Is(err, gormstore.ErrNotFound) {
-						return fmt.Errorf("%w; 'ratelimit history' shows the numbers", err)
-					} else if err != nil {
-						return err
-					}
+				made, err := store.Rollback(ctx, ids...)
+				if errors.Is(err, gormstore.ErrNotFound) {
+					return fmt.Errorf("%w; 'ratelimit history' shows the numbers", err)
+				}
+				for i, c := range made {
 					a.printEntry(c, i == 0)
 				}
-				return nil
+				return err
 			})
 		},
 	}
 }
 
-// changeNumbers returns them newest first.
 func changeNumbers(args []string) ([]int64, error) {
 	if len(args) == 0 {
 		return nil, errors.New("name a change by its number in 'ratelimit history', without the #")
@@ -122,7 +117,5 @@ func changeNumbers(args []string) ([]int64, error) {
 			return nil, fmt.Errorf("%q is not the number of a change; 'ratelimit history' shows them", arg)
 		}
 	}
-	slices.Sort(ids)
-	slices.Reverse(ids)
-	return slices.Compact(ids), nil
+	return ids, nil
 }

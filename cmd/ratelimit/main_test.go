@@ -102,6 +102,8 @@ func TestAMisplacedPasswordIsNotPrinted(t *testing.T) {
 		s.run(exitFailed, "migrate", "--db", malformed).lacks("hunter2")
 	}
 	s.ok("override", "set", "--subject", "oidc:ann@example.com", "--note", "see https://example.com/t/1, from ann@example.com")
+	s.ok("override", "set", "--subject", "ann", "--note", "https://x.example:8443/u/@bob").has("/u/@bob")
+	s.run(exitMisused, "override", "set", "--subject", "ann", "--note", "https://app:hunter2@x.example:8443/u").lacks("hunter2")
 }
 
 func TestAFailedConnectionPrintsNoPassword(t *testing.T) {

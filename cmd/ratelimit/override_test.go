@@ -2,6 +2,7 @@ package main
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 )
@@ -102,4 +103,30 @@ func TestAnInvalidOverrideIsPointedOut(t *testing.T) {
 	s.ok("override", "list").has("(invalid")
 	s.ok("override", "show", "--account", "acme").has("invalid: ", `no tier "glod"`)
 	s.ok("override", "set", "--account", "acme", "--tier", "gold").has("+   tier: gold")
+}
+
+func TestSetKeepsAConcurrentEdit(t *testing.T) {
+	for _, tt := range []struct{ flags, edit, kept string }{
+		{"--for 1d --limit burst=700", "UPDATE ratelimit_override_limits SET refill = 77", "refill=77"},
+		{"--temporary --note again", "UPDATE ratelimit_overrides SET expires_us = 4102444800000000 WHERE subject = 'ann'", "expires: 2100-01-01"},
+	} {
+		s := newShell(t)
+		s.ok("override", "set", "--subject", "ann", "--for", "1d", "--tier", "gold", "--limit", "burst=500")
+		other := s.db.Open(t).Begin()
+		if err := other.Exec(tt.edit).Error; err != nil {
+			t.Fatal(err)
+		}
+		// Meanwhile the command reads the old override, and waits to write.
+		committed := make(chan error)
+		time.AfterFunc(300*time.Millisecond, func() { committed <- other.Commit().Error })
+		args := append([]string{"--db", s.db.URL, "override", "set", "--subject", "ann"}, strings.Fields(tt.flags)...)
+		var said strings.Builder
+		if code := run(t.Context(), args, nil, &said, &said); code != exitRefused && code != exitDone {
+			t.Errorf("%s: exit code %d: %s", tt.flags, code, &said)
+		}
+		if err := <-committed; err != nil {
+			t.Fatal(err)
+		}
+		s.ok("override", "show", "--subject", "ann").has(tt.kept)
+	}
 }

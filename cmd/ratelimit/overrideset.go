@@ -128,6 +128,13 @@ func (a *app) setOverride(ctx context.Context, store *gormstore.Store, e overrid
 	if err := e.completeLimits(ctx, store, before); err != nil {
 		return err
 	}
+	// A limit's other fields and a kept expiry were copied from what was read.
+	if len(e.limits) > 0 || e.temporary && e.expires.IsZero() {
+		e.patch.IfVersion = new("")
+		if item := before.item(e.temporary); item != nil {
+			e.patch.IfVersion = &item.Version
+		}
+	}
 	switch expires := cmp.Or(e.expires, before.inForce(true).Expires); {
 	case !e.temporary:
 		err = store.SetOverride(ctx, e.customer, e.patch)

@@ -15,6 +15,9 @@ var (
 	// credentials matches URLs with a password, and the drivers' own notations.
 	credentials = regexp.MustCompile(
 		`(?is)(postgres(ql)?|mysql|mariadb):/.*@|://[^/\s]*:\S*@|:.*@(tcp|unix)?(\(.*\))?/|=.*password=|password=.*=|\?(ssl)?password=`)
+	// webAddress matches one with no user, up to its query. Its port and an @ in
+	// its path would pass for a password.
+	webAddress = regexp.MustCompile(`(?i)\bhttps?://(\[[0-9a-f:.]+\]|[^\s/?#@:]+)(:\d+)?/[^\s?]*`)
 	flagPrefix = regexp.MustCompile(`^--[a-z-]+=`)
 )
 
@@ -28,7 +31,7 @@ func (s *secrets) hide(args []string) []string {
 	hidden := make([]string, len(args)) // not nil, which cobra takes to mean os.Args
 	for i, arg := range args {
 		prefix := flagPrefix.FindString(arg)
-		if value := arg[len(prefix):]; credentials.MatchString(value) {
+		if value := arg[len(prefix):]; credentials.MatchString(webAddress.ReplaceAllString(value, "")) {
 			standIn := fmt.Sprintf("[database URL %d]", len(s.byStandIn)+1)
 			s.byStandIn[standIn], arg = value, prefix+standIn
 		}

@@ -15,6 +15,15 @@ func (s *Store) Seed(ctx context.Context, catalog *tiers.Catalog) error {
 	if err := catalog.Validate(); err != nil {
 		return wrap("seeding", err)
 	}
+	// Looking first lets an instance start while someone else holds the lock.
+	var seen planRows
+	err := s.db.read(ctx, func(t *tx) (err error) {
+		seen, err = t.readPlans(false)
+		return err
+	})
+	if err != nil || !seen.empty() {
+		return wrap("seeding", err)
+	}
 	return wrap("seeding", s.edit(ctx, func(e *editor) error {
 		stored, err := e.readPlans(false)
 		if err != nil || !stored.empty() {
@@ -107,7 +116,7 @@ func (s *Store) Diff(ctx context.Context, catalog *tiers.Catalog) ([]Change, err
 
 // diffPlans splits the changes into those for the history before the overrides'
 // and those for after, which take away something that others may have referred
-// to. In that order they can be rolled back one by one, from the newest.
+// to. In that order most can be rolled back one by one, from the newest.
 func (t *tx) diffPlans(stored planRows, catalog *tiers.Catalog) (early, late []change, err error) {
 	wanted := map[Key]*content{}
 	want := func(item Item) { wanted[item.Key] = encode(item) }
@@ -120,13 +129,13 @@ func (t *tx) diffPlans(stored planRows, catalog *tiers.Catalog) (early, late []c
 	}
 
 	for _, key := range sortedKeys(wanted) {
-		if c := (change{key, canonical(key, stored.items[key]), wanted[key]}); !c.idle() && !c.dropsTierLimit() {
+		if c := (change{key: key, before: canonical(key, stored.items[key]), after: wanted[key]}); !c.idle() && !c.dropsTierLimit() {
 			early = append(early, c)
 		}
 	}
 	var deleted []Key
 	for _, key := range slices.Backward(sortedKeys(stored.items)) {
-		c := change{key, canonical(key, stored.items[key]), wanted[key]}
+		c := change{key: key, before: canonical(key, stored.items[key]), after: wanted[key]}
 		if c.after == nil {
 			deleted = append(deleted, key)
 		}
@@ -164,7 +173,7 @@ func (t *tx) diffOverrides(wanted []tiers.Override, lock bool) (map[Key]override
 	}
 	var changes []change
 	for i, key := range keys {
-		c := change{key, canonical(key, stored[key].content), encode(Item{Key: key, Override: wanted[i]})}
+		c := change{key: key, before: canonical(key, stored[key].content), after: encode(Item{Key: key, Override: wanted[i]})}
 		if !c.idle() {
 			changes = append(changes, c)
 		}
@@ -191,7 +200,8 @@ func (s *Store) Plans(ctx context.Context) (*tiers.Catalog, error) {
 // and then of subjects in order. Applying it changes nothing.
 //
 // An empty database gives an empty catalog and [ErrNotFound]. Invalid rows give
-// what could be read, and an error that names each of them.
+// an error that names each of them, with the valid overrides and what could be
+// read of the rest of the catalog.
 func (s *Store) Catalog(ctx context.Context) (*tiers.Catalog, error) {
 	var catalog *tiers.Catalog
 	var invalid error
@@ -210,7 +220,9 @@ func (s *Store) Catalog(ctx context.Context) (*tiers.Catalog, error) {
 		faults.addPlans(problems)
 		err = t.eachOverride(func(row overrideRow) {
 			item, problems := checkOverride(catalog, row.key, row.content)
-			catalog.Overrides = append(catalog.Overrides, item.Override)
+			if len(problems) == 0 {
+				catalog.Overrides = append(catalog.Overrides, item.Override)
+			}
 			faults.addOverride(row.id, problems)
 		})
 		invalid = faults.orNil()

@@ -53,6 +53,8 @@ type database struct {
 	// turns make this process's writers queue here, not each on a connection
 	// that the application could be using.
 	turns map[sequence]chan struct{}
+	// only is set for SQLite in memory, and admits one transaction at a time.
+	only chan struct{}
 }
 
 func newDatabase(db *gorm.DB) (*database, error) {
@@ -77,6 +79,23 @@ func newDatabase(db *gorm.DB) (*database, error) {
 	return d, nil
 }
 
+// detectMemory keeps the store from making the pool open a second connection to
+// SQLite in memory, which would be another database, and an empty one.
+func (d *database) detectMemory(ctx context.Context) error {
+	if d.dialect != sqlite {
+		return nil
+	}
+	var files int64
+	err := d.read(ctx, func(t *tx) (err error) {
+		files, err = t.number("SELECT COUNT(*) FROM pragma_database_list WHERE name = 'main' AND file <> ''")
+		return err
+	})
+	if err == nil && files == 0 {
+		d.only = make(chan struct{}, 1)
+	}
+	return err
+}
+
 // read runs work on one consistent view. It may run it more than once.
 func (d *database) read(ctx context.Context, work func(*tx) error) error {
 	return retry(ctx, func() error { return d.attempt(ctx, false, work) })
@@ -97,19 +116,34 @@ func (d *database) write(ctx context.Context, lock sequence, work func(t *tx, la
 			if err != nil {
 				return err
 			}
+			if _, err := t.checkSchema(); err != nil {
+				return err
+			}
 			return work(t, latest)
 		})
 	})
 }
 
 func (d *database) attempt(ctx context.Context, writes bool, work func(*tx) error) error {
+	if d.only != nil {
+		select {
+		case d.only <- struct{}{}:
+			defer func() { <-d.only }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 	conn, err := d.pool.Conn(ctx)
 	if err != nil {
 		return fmt.Errorf("no connection (check that the database is running and reachable): %w", err)
 	}
 	defer conn.Close()
 	if d.dialect == sqlite {
-		return attemptSQLite(ctx, conn, writes, work)
+		err := attemptSQLite(ctx, conn, writes, work)
+		if _, failed := errors.AsType[statementError](err); failed && d.only != nil && strings.Contains(err.Error(), "no such table") {
+			return fmt.Errorf("%w; each connection to :memory: is a database of its own, so call SetMaxOpenConns(1) on the pool", err)
+		}
+		return err
 	}
 
 	options := &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}

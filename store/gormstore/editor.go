@@ -16,6 +16,8 @@ import (
 type change struct {
 	key           Key
 	before, after *content
+	// undoes is the ID of the change that this one rolls back, or zero.
+	undoes int64
 }
 
 func (c change) idle() bool { return c.before.digest() == c.after.digest() }
@@ -28,16 +30,16 @@ type editor struct {
 	now   time.Time
 	// revision is the ID of the newest change.
 	revision int64
-	undoes   int64
 }
 
 func (s *Store) edit(ctx context.Context, work func(*editor) error) error {
 	changed := false
 	err := s.db.write(ctx, historySequence, func(t *tx, revision int64) error {
-		if _, err := t.checkSchema(); err != nil {
+		now, err := t.writeTime(revision)
+		if err != nil {
 			return err
 		}
-		e := &editor{tx: t, actor: actorOf(ctx), now: time.Now().UTC().Truncate(time.Microsecond), revision: revision}
+		e := &editor{tx: t, actor: actorOf(ctx), now: now, revision: revision}
 		if err := work(e); err != nil {
 			return err
 		}
@@ -50,6 +52,18 @@ func (s *Store) edit(ctx context.Context, work func(*editor) error) error {
 		s.watchers.notify()
 	}
 	return err
+}
+
+// writeTime gives each write a time of its own, by which its changes are told
+// from the others', even on a clock that is coarse or stands still. It does not
+// follow a clock that was far ahead.
+func (t *tx) writeTime(revision int64) (time.Time, error) {
+	now := time.Now().UnixMicro()
+	last, err := t.number("SELECT changed_us FROM ratelimit_history WHERE id = ?", revision)
+	if now <= last && last-now < time.Second.Microseconds() {
+		now = last + 1
+	}
+	return time.UnixMicro(now).UTC(), err
 }
 
 func (e *editor) log(changes ...change) error {
@@ -66,7 +80,7 @@ func (e *editor) log(changes ...change) error {
 		e.revision++
 		rows[i] = values{e.revision, e.now.UnixMicro(), e.actor, string(c.key.Kind), c.key.Name,
 			escape(c.key.Customer.Subject), escape(c.key.Customer.Account), c.key.slot(),
-			nullText(before), nullText(after), nullID(e.undoes)}
+			nullText(before), nullText(after), nullID(c.undoes)}
 	}
 	return e.insert("ratelimit_history", historyColumns, rows, "")
 }
@@ -75,81 +89,21 @@ func (e *editor) log(changes ...change) error {
 // look at the stored tiers and policies, and change its copy of them.
 type proposal func(current *content, plans *tiers.Catalog) (*content, error)
 
-// replace is the one way in which a single item changes. Problems that were
-// in other items already do not stop it, so that they can be mended in turn.
+// replace is the one way in which a single item changes.
 func (e *editor) replace(key Key, propose proposal) (change, error) {
-	if key.Kind == KindOverride {
-		return e.replaceOverride(key, propose)
-	}
-	stored, err := e.readPlans(true)
+	st, err := e.stage([]Key{key})
 	if err != nil {
 		return change{}, err
 	}
-	plans, known := stored.catalog()
-	c := change{key: key, before: canonical(key, stored.items[key])}
-	if c.after, err = propose(c.before, plans); err != nil {
+	c := change{key: key, before: st.current(key)}
+	if c.after, err = propose(c.before, st.plans); err != nil {
 		return change{}, err
 	}
-
-	if stored.items[key] = c.after; c.after == nil {
-		delete(stored.items, key)
+	if key.Kind == KindOverride { // a patch leaves rows as they were spelled
+		c.after = canonical(key, c.after)
 	}
-	plans, problems := stored.catalog()
-	if c.after == nil && key.Kind != KindDefaultTier {
-		if err := e.checkUnused([]Key{key}, plans, nil); err != nil {
-			return change{}, err
-		}
-	}
-	problems = slices.DeleteFunc(problems, func(p tiers.Problem) bool {
-		return ownerOf(p) != key && slices.ContainsFunc(known, func(old tiers.Problem) bool { return sameFault(old, p) })
-	})
-	switch {
-	case len(problems) > 0:
-		return change{}, problems
-	case c.idle():
-		return c, nil
-	}
-	if err := e.writePlan(stored, key, c.after); err != nil {
-		return change{}, err
-	}
-	return c, e.log(c)
-}
-
-// sameFault ignores the fix after the semicolon, which lists the names in use.
-func sameFault(a, b tiers.Problem) bool {
-	a.Message, _, _ = strings.Cut(a.Message, ";")
-	b.Message, _, _ = strings.Cut(b.Message, ";")
-	return a == b
-}
-
-func (e *editor) replaceOverride(key Key, propose proposal) (change, error) {
-	rows, err := e.readPlans(false)
-	if err != nil {
-		return change{}, err
-	}
-	plans, _ := rows.catalog()
-	stored, err := e.findOverrides([]Key{key}, true)
-	if err != nil {
-		return change{}, err
-	}
-	c := change{key: key, before: canonical(key, stored[key].content)}
-	if c.after, err = propose(c.before, plans); err != nil {
-		return change{}, err
-	}
-	if c.after != nil {
-		item, problems := checkOverride(plans, key, c.after)
-		if len(problems) > 0 {
-			return change{}, problems
-		}
-		c.after = encode(item)
-	}
-	if c.idle() {
-		return c, nil
-	}
-	if err := e.writeOverrides(stored, []change{c}); err != nil {
-		return change{}, err
-	}
-	return c, e.log(c)
+	st.add(c)
+	return c, st.save()
 }
 
 // checkUnused refuses the deletion of tiers and policies that the remaining

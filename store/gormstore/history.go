@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,10 +26,12 @@ type Change struct {
 	Before, After string
 	// Undoes is the ID of the change that this one rolled back, or zero.
 	Undoes int64
+	// Others is how many other changes the same write made, as an Apply does.
+	Others int
 }
 
 func (c change) shown() Change {
-	return Change{Key: c.key, Before: c.before.String(), After: c.after.String()}
+	return Change{Key: c.key, Before: c.before.String(), After: c.after.String(), Undoes: c.undoes}
 }
 
 type actorKey struct{}
@@ -112,8 +115,10 @@ func (s *Store) History(ctx context.Context, q HistoryQuery) (changes []Change, 
 	}
 	var rows []historyRow
 	err = s.db.read(ctx, func(t *tx) (err error) {
-		rows, err = t.selectHistory(where, " ORDER BY id DESC"+q.Page.limit())
-		return err
+		if rows, err = t.selectHistory(where, " ORDER BY id DESC"+q.Page.limit()); err != nil {
+			return err
+		}
+		return t.countOthers(rows)
 	})
 	if err != nil {
 		return nil, "", wrap("reading the history", err)
@@ -125,37 +130,31 @@ func (s *Store) History(ctx context.Context, q HistoryQuery) (changes []Change, 
 	return changes, next, nil
 }
 
-// Rollback puts the item back as it was before one change, and returns the new
-// change that does so. If the item is no longer as that change left it, the
-// error is [ErrConflict]. For a usage reset it is [errors.ErrUnsupported].
-// Otherwise Rollback fails as [Store.Put] and [Store.Delete] do.
-func (s *Store) Rollback(ctx context.Context, id int64) (Change, error) {
-	var made Change
-	err := s.edit(ctx, func(e *editor) error {
-		rows, err := e.selectHistory(condition{"id = ?", values{id}}, "")
+// A writeID is what the changes of one write share; see writeTime.
+type writeID struct {
+	micros int64
+	actor  string
+}
+
+func (c Change) write() writeID { return writeID{c.Time.UnixMicro(), c.Actor} }
+
+func (t *tx) countOthers(rows []historyRow) error {
+	var times []int64
+	for _, row := range rows {
+		times = append(times, row.write().micros)
+	}
+	sizes := map[writeID]int{}
+	var id writeID
+	var size int
+	for _, where := range t.idsIn("changed_us", slices.Compact(times)) {
+		err := t.each("SELECT changed_us, actor, COUNT(*) FROM ratelimit_history WHERE "+where.sql+" GROUP BY changed_us, actor",
+			where.args, values{&id.micros, &id.actor, &size}, func() { sizes[id] = size })
 		if err != nil {
 			return err
 		}
-		if len(rows) == 0 {
-			return ErrNotFound
-		}
-		old := rows[0]
-		if _, err := old.Key.normal(); err != nil {
-			return fmt.Errorf("%w: a change to the %s cannot be undone", errors.ErrUnsupported, old.Key)
-		}
-		e.undoes = id
-		c, err := e.replace(old.Key, func(current *content, _ *tiers.Catalog) (*content, error) {
-			if current.digest() != old.after.digest() {
-				return nil, fmt.Errorf("%w: %s has changed since; roll back the later changes first, or edit it", ErrConflict, old.Key)
-			}
-			return old.before, nil
-		})
-		made = c.shown()
-		made.ID, made.Time, made.Actor, made.Undoes = e.revision, e.now, e.actor, id
-		return err
-	})
-	if err != nil {
-		return Change{}, wrap(fmt.Sprintf("rolling back change %d", id), err)
 	}
-	return made, nil
+	for i := range rows {
+		rows[i].Others = sizes[rows[i].write()] - 1
+	}
+	return nil
 }

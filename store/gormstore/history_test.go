@@ -4,9 +4,12 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/ratelimit/ratelimit/internal/testrig/sqlrig"
 	"github.com/ratelimit/ratelimit/store/gormstore"
+	"github.com/ratelimit/ratelimit/tiers"
 )
 
 func TestHistorySaysWhoChangedWhat(t *testing.T) {
@@ -59,8 +62,8 @@ func TestRollingBackAWholeApply(t *testing.T) {
 		for id := s.lastChange().ID; id > seeded; id-- {
 			made, err := s.Rollback(gormstore.WithActor(t.Context(), "on call"), id)
 			must(t, err)
-			equal(t, "the rollback", made, s.lastChange())
-			equal(t, "what it undoes", made.Undoes, id)
+			equal(t, "the rollback", made, []gormstore.Change{s.lastChange()})
+			equal(t, "what it undoes", made[0].Undoes, id)
 		}
 		sameCatalog(t, s.catalog(), sample(t, "saas"))
 	})
@@ -85,5 +88,57 @@ func TestRollbackRefusals(t *testing.T) {
 		wantError(t, rollback(999), gormstore.ErrNotFound)
 		must(t, s.ResetUsage(t.Context(), alice))
 		wantError(t, rollback(s.lastChange().ID), errors.ErrUnsupported)
+	})
+}
+
+// skipping returns a catalog whose policy skips the tier's one limit.
+func skipping(t *testing.T, limit, more string) *tiers.Catalog {
+	t.Helper()
+	catalog, err := tiers.Parse([]byte(strings.ReplaceAll(`
+default_tier: free
+policies: {billing: {skip: [LIMIT]}}
+tiers:
+  free: {limits: [{name: LIMIT, algorithm: concurrency, limit: 1}]}
+`, "LIMIT", limit) + more))
+	must(t, err)
+	return catalog
+}
+
+func TestChangesThatAreValidOnlyTogether(t *testing.T) {
+	t.Parallel()
+	sqlrig.Each(t, func(t *testing.T, db *sqlrig.DB) {
+		s, old := open(t, db), skipping(t, "old", "")
+		renamed := skipping(t, "new", "  gold: {unlimited: true}\noverrides: [{subject: alice, tier: gold}]")
+		must(t, s.Seed(t.Context(), old))
+		must(t, s.Apply(t.Context(), renamed))
+		equal(t, "the newest change and its others", []int{int(s.lastChange().ID), s.lastChange().Others}, []int{7, 3})
+
+		for _, some := range [][]int64{{7}, {7, 6, 4}, {7, 6, 5, 4, 99}, {7, 6, 5, 4, 3, 2, 1}} {
+			if _, err := s.Rollback(t.Context(), some...); err == nil {
+				t.Errorf("changes %v were rolled back", some)
+			}
+			sameCatalog(t, s.catalog(), renamed)
+		}
+		made, err := s.Rollback(t.Context(), 4, 7, 5, 6, 4)
+		must(t, err)
+		sameCatalog(t, s.catalog(), old)
+		equal(t, "the last new change", made[len(made)-1], s.lastChange())
+
+		_, err = s.RollbackWrite(t.Context(), made[1].ID)
+		must(t, err)
+		sameCatalog(t, s.catalog(), renamed)
+	})
+}
+
+func TestWritesAreToldApartOnAClockThatStandsStill(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, sqlrig.New(t, sqlrig.SQLite))
+		must(t, s.Seed(t.Context(), skipping(t, "a", "")))
+		must(t, s.Apply(t.Context(), skipping(t, "b", "")))
+		must(t, s.Apply(t.Context(), skipping(t, "c", "")))
+		_, err := s.RollbackWrite(t.Context(), s.lastChange().ID)
+		must(t, err)
+		sameCatalog(t, s.catalog(), skipping(t, "b", ""))
 	})
 }

@@ -160,6 +160,9 @@ func (row overrideRow) item(plans *tiers.Catalog) Item {
 // Put stores one item and returns its new version. item.Version must be the
 // one that was read, or empty to create the item; otherwise nothing changes
 // and the error is [ErrConflict]. An override's customer is its key's.
+//
+// While stored tiers or policies are invalid, no change to them can take effect,
+// so Put and Delete refuse one that mends nothing.
 func (s *Store) Put(ctx context.Context, item Item) (version string, err error) {
 	if item.Key, err = item.Key.normal(); err != nil {
 		return "", wrap("saving an item", err)

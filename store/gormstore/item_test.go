@@ -153,3 +153,30 @@ func TestBrokenItemsAreMendedOneAtATime(t *testing.T) {
 		sameCatalog(t, s.catalog(), sample(t, "reference"))
 	})
 }
+
+func TestWritesThatCouldNotTakeEffectAreRefused(t *testing.T) {
+	eachSeeded(t, "reference", func(t *testing.T, s *instance) {
+		s.sql("UPDATE ratelimit_limits SET amount = -5 WHERE tier = 'anonymous' AND policy = ''",
+			"INSERT INTO ratelimit_tiers (name) VALUES ('bare')")
+		const blocking = `ratelimit_limits (tier = "anonymous", policy = ""`
+		gold := s.get(tierKey("gold"))
+		gold.Tier.Rank++
+		wantError(t, s.put(gold), nil, "would not take effect", blocking)
+		wantError(t, s.put(gormstore.Item{Key: tierKey("platinum"), Tier: tiers.Tier{Unlimited: true}}), nil, blocking)
+		wantError(t, s.delete(policyKey("products")), nil, blocking)
+		wantError(t, s.SetOverride(t.Context(), alice, gormstore.Patch{Tier: new("bare")}), nil, `(tier = "bare"`)
+
+		s.setTier(alice, "gold")
+		must(t, s.delete(tierKey("bare")))
+		s.sql("UPDATE ratelimit_limits SET amount = 5 WHERE amount = -5")
+		must(t, s.put(gold))
+	})
+}
+
+func TestAnEmptyDatabaseIsFilledItemByItem(t *testing.T) {
+	t.Parallel()
+	s := openOn(t, plainSQLite(t, ":memory:"))
+	must(t, s.put(gormstore.Item{Key: tierKey("free"), Tier: tiers.Tier{Unlimited: true}}))
+	must(t, s.put(gormstore.Item{Key: gormstore.Key{Kind: gormstore.KindDefaultTier}, DefaultTier: "free"}))
+	equal(t, "default tier", s.catalog().DefaultTier, "free")
+}

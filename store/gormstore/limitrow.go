@@ -107,6 +107,16 @@ func (r *limitRow) values(index int, owner ...any) values {
 	return row
 }
 
+// upsertLimits writes rows from [limitRow.values]. The owner's columns and the
+// name are the table's primary key.
+func (t *tx) upsertLimits(table, owner string, rows []values) error {
+	updated := []string{"sort_order"}
+	for _, f := range limitFields[1:] {
+		updated = append(updated, f.column)
+	}
+	return t.insert(table, owner+", sort_order, "+limitColumns, rows, t.onConflict(owner+", name", updated...))
+}
+
 func (r *limitRow) String() string {
 	var pairs []string
 	for i, f := range limitFields {

@@ -2,6 +2,7 @@ package gormstore
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,6 +24,9 @@ type Patch struct {
 	// RemoveLimits names limits to take out, before Limits are laid on. Names
 	// that the override lacks are ignored.
 	RemoveLimits []string
+	// IfVersion is for a patch that was worked out from the stored override. If
+	// that no longer has this [Item.Version], the error is [ErrConflict].
+	IfVersion *string
 }
 
 func (p Patch) applyTo(c *content) {
@@ -74,6 +78,9 @@ func (s *Store) patchOverride(ctx context.Context, key Key, expires time.Time, p
 	}
 	return wrap("setting the "+key.String(), s.edit(ctx, func(e *editor) error {
 		_, err := e.replace(key, func(current *content, _ *tiers.Catalog) (*content, error) {
+			if patch.IfVersion != nil && *patch.IfVersion != current.version() {
+				return nil, fmt.Errorf("%w: it changed after it was read; read it again and repeat the edit", ErrConflict)
+			}
 			var c content
 			if current != nil && (!key.Temporary || nullNumber(current.Expires).Int64 > e.now.UnixMicro()) {
 				c = *current

@@ -1,6 +1,10 @@
 package gormstore
 
-import "github.com/ratelimit/ratelimit/tiers"
+import (
+	"slices"
+
+	"github.com/ratelimit/ratelimit/tiers"
+)
 
 // An overrideRow is a row of ratelimit_overrides, with its limits.
 type overrideRow struct {
@@ -123,17 +127,22 @@ func (t *tx) eachOverride(visit func(overrideRow)) error {
 	}
 }
 
-// writeOverrides replaces the stored rows of the changed overrides.
+// writeOverrides updates in place the rows that stay, as writePlan does.
 func (t *tx) writeOverrides(stored map[Key]overrideRow, changes []change) error {
 	var doomed []int64
 	var rows []values
 	var withLimits []Key
 	limitsOf := map[Key][]limitRow{}
 	for _, ch := range changes {
-		if row, ok := stored[ch.key]; ok {
-			doomed = append(doomed, row.id)
-		}
 		c := ch.after
+		switch row, exists := stored[ch.key]; {
+		case exists && c == nil:
+			doomed = append(doomed, row.id)
+		case exists:
+			if err := t.dropOtherLimits(row, c.Limits); err != nil {
+				return err
+			}
+		}
 		if c == nil {
 			continue
 		}
@@ -150,21 +159,34 @@ func (t *tx) writeOverrides(stored map[Key]overrideRow, changes []change) error 
 	if err := t.deleteIn("ratelimit_overrides", "id", doomed); err != nil {
 		return err
 	}
-	if err := t.insert("ratelimit_overrides", "subject, account, tier, anchor_us, expires_us, note", rows, ""); err != nil {
+	inPlace := t.onConflict("subject, account, is_temporary", "tier", "anchor_us", "expires_us", "note")
+	if err := t.insert("ratelimit_overrides", "subject, account, tier, anchor_us, expires_us, note", rows, inPlace); err != nil {
 		return err
 	}
 
-	inserted, err := t.selectCustomers(withLimits, false)
+	written, err := t.selectCustomers(withLimits, false)
 	if err != nil {
 		return err
 	}
 	var limits []values
-	for _, row := range inserted {
+	for _, row := range written {
 		for i, limit := range limitsOf[row.key] {
 			limits = append(limits, limit.values(i, row.id))
 		}
 	}
-	return t.insert("ratelimit_override_limits", "override_id, sort_order, "+limitColumns, limits, "")
+	return t.upsertLimits("ratelimit_override_limits", "override_id", limits)
+}
+
+func (t *tx) dropOtherLimits(row overrideRow, kept []limitRow) error {
+	for _, old := range row.content.Limits {
+		spelling := old.fields[0]
+		if !slices.ContainsFunc(kept, func(l limitRow) bool { return l.name() == spelling }) {
+			if err := t.exec("DELETE FROM ratelimit_override_limits WHERE override_id = ? AND name = ?", row.id, spelling); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (t *tx) deleteIn(table, column string, ids []int64) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ratelimit/ratelimit/internal/catalogtext"
 	"github.com/ratelimit/ratelimit/tiers"
@@ -17,12 +18,17 @@ type planRows struct {
 	items map[Key]*content
 	// spellings are the ways in which the rows write each item's name.
 	spellings map[Key][]string
+	// limits identify each item's rows in ratelimit_limits.
+	limits map[Key][]limitID
 }
+
+// A limitID is the primary key of ratelimit_limits, as the row spells it.
+type limitID struct{ tier, policy, name string }
 
 // readPlans locks the rows if it is about to replace them, so that a plain
 // UPDATE either comes first and is seen, or waits.
 func (t *tx) readPlans(lock bool) (planRows, error) {
-	p := planRows{items: map[Key]*content{}, spellings: map[Key][]string{}}
+	p := planRows{items: map[Key]*content{}, spellings: map[Key][]string{}, limits: map[Key][]limitID{}}
 	var name, policy string
 	var c content
 	var limit limitRow
@@ -78,9 +84,21 @@ func (p planRows) addLimit(tier, policy string, row limitRow) {
 		p.items[key] = &content{Orphaned: true}
 	}
 	p.items[key].Limits = append(p.items[key].Limits, row)
+	p.limits[key] = append(p.limits[key], limitID{tier, policy, row.fields[0]})
 }
 
 func (p planRows) empty() bool { return len(p.spellings) == 0 }
+
+// with returns the items as the changes would leave them.
+func (p planRows) with(changes []change) planRows {
+	p.items = maps.Clone(p.items)
+	for _, c := range changes {
+		if p.items[c.key] = c.after; c.after == nil {
+			delete(p.items, c.key)
+		}
+	}
+	return p
+}
 
 func (p planRows) digests() map[Key]digest {
 	digests := make(map[Key]digest, len(p.items))
@@ -94,7 +112,8 @@ func (p planRows) digests() map[Key]digest {
 // shows a tier before what refers to it.
 func sortedKeys(items map[Key]*content) []Key {
 	return slices.SortedFunc(maps.Keys(items), func(a, b Key) int {
-		return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Name, b.Name),
+			cmp.Compare(a.Customer.Subject, b.Customer.Subject), cmp.Compare(a.Customer.Account, b.Customer.Account), cmp.Compare(a.slot(), b.slot()))
 	})
 }
 
@@ -121,43 +140,55 @@ func (p planRows) checked() (*tiers.Catalog, error) {
 	return catalog, plansError(problems)
 }
 
-// writePlan replaces one item's rows with canonical ones, or with none.
+// writePlan makes one item's rows canonical ones, or none. Rows that stay are
+// updated in place: on PostgreSQL, a plain UPDATE that waits for a row which is
+// deleted and inserted again matches nothing.
 func (t *tx) writePlan(stored planRows, key Key, c *content) error {
 	if key.Kind == KindDefaultTier {
 		return t.insert("ratelimit_settings", "id, default_tier", []values{{1, c.Tier}}, t.onConflict("id", "default_tier"))
 	}
-	table, limitsOf := "ratelimit_tiers", "policy = '' AND tier = ?"
+	table := "ratelimit_tiers"
 	if key.Kind == KindPolicy {
-		table, limitsOf = "ratelimit_policies", "policy <> '' AND policy = ?"
+		table = "ratelimit_policies"
 	}
 	for _, spelling := range stored.spellings[key] {
-		if err := t.exec("DELETE FROM "+table+" WHERE name = ?", spelling); err != nil {
-			return err
-		}
-		if err := t.exec("DELETE FROM ratelimit_limits WHERE "+limitsOf, spelling); err != nil {
-			return err
+		if c == nil || spelling != key.Name {
+			if err := t.exec("DELETE FROM "+table+" WHERE name = ?", spelling); err != nil {
+				return err
+			}
 		}
 	}
 	if c == nil {
-		return nil
+		return t.writePlanLimits(stored, key, nil)
 	}
 
-	columns, row := "name, tier_rank, unlimited", values{key.Name, nullNumber(c.Rank).Int64, c.Unlimited != ""}
+	columns, row := []string{"tier_rank", "unlimited"}, values{key.Name, nullNumber(c.Rank).Int64, c.Unlimited != ""}
 	if key.Kind == KindPolicy {
-		columns, row = "name, skip_limits, unlimited_tiers", values{key.Name, nullText(c.Skip), nullText(c.UnlimitedTiers)}
+		columns, row = []string{"skip_limits", "unlimited_tiers"}, values{key.Name, nullText(c.Skip), nullText(c.UnlimitedTiers)}
 	}
-	if err := t.insert(table, columns, []values{row}, ""); err != nil {
+	if err := t.insert(table, "name, "+strings.Join(columns, ", "), []values{row}, t.onConflict("name", columns...)); err != nil {
 		return err
 	}
-	var limits []values
-	listed := map[string]int{}
-	for _, limit := range c.Limits {
-		tier, policy := key.Name, ""
+	return t.writePlanLimits(stored, key, c.Limits)
+}
+
+func (t *tx) writePlanLimits(stored planRows, key Key, limits []limitRow) error {
+	var rows []values
+	listed, kept := map[string]int{}, map[limitID]bool{}
+	for _, limit := range limits {
+		id := limitID{key.Name, "", limit.name()}
 		if key.Kind == KindPolicy {
-			tier, policy = limit.tier, key.Name
+			id.tier, id.policy = limit.tier, key.Name
 		}
-		limits = append(limits, limit.values(listed[tier], tier, policy))
-		listed[tier]++
+		rows, kept[id] = append(rows, limit.values(listed[id.tier], id.tier, id.policy)), true
+		listed[id.tier]++
 	}
-	return t.insert("ratelimit_limits", "tier, policy, sort_order, "+limitColumns, limits, "")
+	for _, id := range stored.limits[key] {
+		if !kept[id] {
+			if err := t.exec("DELETE FROM ratelimit_limits WHERE tier = ? AND policy = ? AND name = ?", id.tier, id.policy, id.name); err != nil {
+				return err
+			}
+		}
+	}
+	return t.upsertLimits("ratelimit_limits", "tier, policy", rows)
 }

@@ -203,3 +203,17 @@ func TestOpenRefusesBadArguments(t *testing.T) {
 	_, err = gormstore.Open(t.Context(), plainSQLite(t, ":memory:"), gormstore.WithUsageRetention(-day))
 	wantError(t, err, nil, "-24h", "positive")
 }
+
+func TestSQLiteInMemoryWithDefaultPoolSettings(t *testing.T) {
+	t.Parallel()
+	s := openOn(t, plainSQLite(t, ":memory:"))
+	exercise(t, s)
+	stats := s.pool.Stats()
+	equal(t, "connections, and their cap", []int{stats.OpenConnections, stats.MaxOpenConnections}, []int{1, 0})
+
+	taken, err := s.pool.Conn(t.Context())
+	must(t, err)
+	defer taken.Close()
+	_, err = s.Plans(t.Context())
+	wantError(t, err, nil, "SetMaxOpenConns(1)")
+}

@@ -79,7 +79,8 @@ func WithHistoryRetention(d time.Duration) Option {
 // store. Several processes may do so at once.
 //
 // The store borrows connections from db's pool and never closes it. GORM's
-// logger, callbacks, plugins and naming strategy see none of its statements.
+// logger, callbacks, plugins and naming strategy see none of its statements, and
+// its calls never join a transaction of the application's.
 func Open(ctx context.Context, db *gorm.DB, options ...Option) (*Store, error) {
 	s := &Store{config: config{migrate: true, usageRetention: 400 * day}}
 	for _, option := range options {
@@ -91,6 +92,9 @@ func Open(ctx context.Context, db *gorm.DB, options ...Option) (*Store, error) {
 	var err error
 	if s.db, err = newDatabase(db); err != nil {
 		return nil, fmt.Errorf("gormstore: %w", err)
+	}
+	if err := s.db.detectMemory(ctx); err != nil {
+		return nil, wrap("preparing the tables", err)
 	}
 	if err := s.db.prepareSchema(ctx, s.config.migrate); err != nil {
 		return nil, wrap("preparing the tables", err)

@@ -161,7 +161,7 @@ func (s *Store) ResetUsage(ctx context.Context, customer tiers.Customer) error {
 		if err != nil {
 			return err
 		}
-		c := change{key, &content{}, &content{}}
+		c := change{key: key, before: &content{}, after: &content{}}
 		for _, r := range rows {
 			c.before.Used = append(c.before.Used, usedUnits{r.limit(), r.used})
 			c.after.Used = append(c.after.Used, usedUnits{r.limit(), 0})

@@ -1,0 +1,156 @@
+package gormstore
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ratelimit/ratelimit/internal/catalogtext"
+	"github.com/ratelimit/ratelimit/tiers"
+)
+
+// A staging holds changes to some items, and checks only where they end up.
+type staging struct {
+	editor *editor
+
+	// These are as they were before the changes.
+	stored    planRows
+	plans     *tiers.Catalog
+	known     tiers.Problems
+	tierless  bool
+	overrides map[Key]overrideRow
+
+	steps []change
+	// wanted has each changed item's last content.
+	wanted map[Key]*content
+}
+
+// stage reads and locks the items that are about to change.
+func (e *editor) stage(keys []Key) (*staging, error) {
+	overrides := slices.DeleteFunc(slices.Clone(keys), func(key Key) bool { return key.Kind != KindOverride })
+	st := &staging{editor: e, wanted: map[Key]*content{}}
+	var err error
+	if st.stored, err = e.readPlans(len(overrides) < len(keys)); err != nil {
+		return nil, err
+	}
+	st.plans, st.known = st.stored.catalog()
+	st.tierless = len(st.plans.Tiers) == 0
+	st.overrides, err = e.findOverrides(overrides, true)
+	return st, err
+}
+
+func (st *staging) original(key Key) *content {
+	if key.Kind == KindOverride {
+		return canonical(key, st.overrides[key].content)
+	}
+	return canonical(key, st.stored.items[key])
+}
+
+func (st *staging) current(key Key) *content {
+	if c, changed := st.wanted[key]; changed {
+		return c
+	}
+	return st.original(key)
+}
+
+func (st *staging) add(c change) {
+	st.wanted[c.key] = c.after
+	if !c.idle() {
+		st.steps = append(st.steps, c)
+	}
+}
+
+// save checks, writes and logs the changes.
+func (st *staging) save() error {
+	var plans, overrides []change
+	for _, key := range sortedKeys(st.wanted) {
+		if c := (change{key: key, before: st.original(key), after: st.wanted[key]}); key.Kind == KindOverride {
+			overrides = append(overrides, c)
+		} else {
+			plans = append(plans, c)
+		}
+	}
+	catalog, problems := st.plans, st.known
+	if len(plans) > 0 {
+		catalog, problems = st.stored.with(plans).catalog()
+		if err := st.checkPlans(plans, catalog, problems); err != nil {
+			return err
+		}
+	}
+	for _, c := range overrides {
+		if err := st.checkOverride(c, catalog, problems); err != nil {
+			return err
+		}
+	}
+
+	for _, c := range slices.DeleteFunc(plans, change.idle) {
+		if err := st.editor.writePlan(st.stored, c.key, c.after); err != nil {
+			return err
+		}
+	}
+	if err := st.editor.writeOverrides(st.overrides, slices.DeleteFunc(overrides, change.idle)); err != nil {
+		return err
+	}
+	return st.editor.log(st.steps...)
+}
+
+// checkPlans lets problems that were in other items remain only if the changes
+// mend one, so that they can be mended in turn. Instances would ignore any
+// other change.
+func (st *staging) checkPlans(changes []change, catalog *tiers.Catalog, problems tiers.Problems) error {
+	var deleted []Key
+	for _, c := range changes {
+		if c.after == nil && c.key.Kind != KindDefaultTier {
+			deleted = append(deleted, c.key)
+		}
+	}
+	changed := make(map[Key]bool, len(st.wanted))
+	for key := range st.wanted {
+		changed[key] = true
+	}
+	if err := st.editor.checkUnused(deleted, catalog, changed); err != nil {
+		return err
+	}
+
+	caused := slices.DeleteFunc(slices.Clone(problems), func(p tiers.Problem) bool { return !changed[ownerOf(p)] && hasFault(st.known, p) })
+	if len(caused) > 0 {
+		return caused
+	}
+	// An empty database needs a tier before it can have a default one.
+	mends := st.tierless || slices.ContainsFunc(st.known, func(p tiers.Problem) bool { return !hasFault(problems, p) })
+	if len(problems) > 0 && len(st.steps) > 0 && !mends {
+		return fmt.Errorf("it would not take effect while other rows are invalid, so mend those first: %w", plansError(problems))
+	}
+	return nil
+}
+
+// hasFault ignores the fix after the semicolon, which lists the names in use.
+func hasFault(problems tiers.Problems, wanted tiers.Problem) bool {
+	wanted.Message, _, _ = strings.Cut(wanted.Message, ";")
+	return slices.ContainsFunc(problems, func(p tiers.Problem) bool {
+		p.Message, _, _ = strings.Cut(p.Message, ";")
+		return p == wanted
+	})
+}
+
+// checkOverride lets billing go on while plans are invalid, except to a tier
+// that instances cannot be expected to hold a good version of.
+func (st *staging) checkOverride(c change, catalog *tiers.Catalog, planProblems tiers.Problems) error {
+	if c.after == nil {
+		return nil
+	}
+	item, problems := checkOverride(catalog, c.key, c.after)
+	if len(problems) > 0 {
+		return problems
+	}
+	tier := Key{Kind: KindTier, Name: item.Override.Tier}
+	faults := problemsIn(tier, slices.Clone(planProblems))
+	if len(faults) == 0 || tier.Name == "" || c.before != nil && catalogtext.Name(c.before.Tier) == tier.Name {
+		return nil
+	}
+	saved, err := st.editor.number("SELECT COUNT(*) FROM ratelimit_history WHERE kind = 'tier' AND name = ?", tier.Name)
+	if err != nil || saved > 0 {
+		return err
+	}
+	return fmt.Errorf("%s is invalid and no valid version of it is on record, so mend it first: %w", tier, plansError(faults))
+}
