@@ -2,7 +2,6 @@ package engine
 
 import (
 	"slices"
-	"time"
 
 	"github.com/ratelimit/ratelimit/internal/count"
 	"github.com/ratelimit/ratelimit/limiter"
@@ -27,11 +26,6 @@ type payment struct {
 	charges        []count.Charge
 	counter        count.Backend
 	at, generation int64
-}
-
-type crossing struct {
-	limit, percent int
-	end            int64
 }
 
 func (t *Ticket) admission() payment {
@@ -256,7 +250,7 @@ func (t *Ticket) record(p payment) {
 }
 
 // recordExtras closes the account, and returns the alerts that still hold.
-func (t *Ticket) recordExtras() (alerts []limiter.QuotaAlert) {
+func (t *Ticket) recordExtras() []limiter.QuotaAlert {
 	a := t.account
 	if a == nil {
 		return nil
@@ -264,32 +258,6 @@ func (t *Ticket) recordExtras() (alerts []limiter.QuotaAlert) {
 	for _, p := range a.extras[a.recorded:] {
 		t.record(p)
 	}
-	for _, x := range a.crossings {
-		l, c := &t.Plan.Limits[x.limit], &t.op.Charges[x.limit]
-		if c.Used >= threshold(l.Amount, x.percent) {
-			alerts = append(alerts, limiter.QuotaAlert{
-				Subject: t.Subject, Account: t.Account, Tier: t.Plan.Tier, Percent: x.percent,
-				Limit: l.status(c), PeriodEnd: time.UnixMicro(x.end).UTC(), Shadow: l.Shadow,
-			})
-		}
-	}
-	a.recorded, a.crossings = len(a.extras), nil
-	return alerts
-}
-
-func threshold(amount int64, percent int) int64 { return (amount*int64(percent) + 99) / 100 }
-
-// noteCrossings relies on the counter being atomic: in a whole fleet, one
-// charge sees the use pass a threshold.
-func (t *Ticket) noteCrossings(limit int, c *count.Charge) {
-	if t.engine.onQuota == nil || c.Rule.Kind != count.Quota {
-		return
-	}
-	for _, percent := range [...]int{80, 100} {
-		if at := threshold(c.Rule.Limit, percent); c.Used-c.Cost < at && at <= c.Used {
-			if a, x := t.ensureAccount(), (crossing{limit, percent, c.Mark}); !slices.Contains(a.crossings, x) {
-				a.crossings = append(a.crossings, x)
-			}
-		}
-	}
+	a.recorded = len(a.extras)
+	return t.alerts()
 }
