@@ -119,18 +119,17 @@ func (f *flight) divide(l *lane) time.Time {
 // firstKey is where KEYS begins in a run's args.
 const firstKey = 3
 
-// leadingCopies returns the calls after the first that copy it, if there are
-// enough to repay the script for preparing its shortcut.
-func leadingCopies(calls []*call) []*call {
-	const fewest = 4
+// fewestForShortcut is how many charges repay the script for preparing its shortcut.
+const fewestForShortcut = 3
+
+// leadingGroup returns the first call, and those after it that differ from it in
+// their one owner alone.
+func leadingGroup(calls []*call) []*call {
 	n := 1
-	for n < len(calls) && calls[n].copies(&calls[0].message) {
+	for n < len(calls) && calls[0].plain() && bytes.Equal(calls[n].body, calls[0].body) {
 		n++
 	}
-	if n <= fewest {
-		return nil
-	}
-	return calls[1:n]
+	return calls[:n]
 }
 
 // pack leaves the first two arguments and the last for send.
@@ -148,9 +147,14 @@ func (r *run) pack(ownerIndex map[string]uint16, setTime int64, lease time.Durat
 	packed := appendNumbers(append(r.request.bytes[:0], 0, 0, 0, 0, 0, 0, 0), setTime, lease.Microseconds())
 	var extras uint16
 	for rest := r.calls; len(rest) > 0; {
-		c, copies := rest[0], leadingCopies(rest)
-		rest = rest[1+len(copies):]
-		packed = append(binary.LittleEndian.AppendUint16(packed, uint16(len(copies))), c.body...)
+		c, group := rest[0], leadingGroup(rest)
+		rest = rest[len(group):]
+		var shortcut byte
+		if c.plain() && len(group)*c.size() >= fewestForShortcut {
+			shortcut, packed[partsField+steadyPart] = 1, 1
+		}
+		packed = binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint16(packed, uint16(len(group))), uint16(len(c.body)))
+		packed = append(append(packed, shortcut), c.body...)
 		for charge := range slices.Chunk(packed[len(packed)-len(c.body):], chargeSize) {
 			if part, optional := job(charge[0]).part(); optional {
 				packed[partsField+part] = 1
@@ -161,9 +165,12 @@ func (r *run) pack(ownerIndex map[string]uint16, setTime int64, lease time.Durat
 			}
 		}
 		extras += uint16(len(c.extras))
-		for _, other := range copies {
-			packed[partsField+steadyPart] = 1
-			packed = binary.LittleEndian.AppendUint16(packed, number(other.owners[0]))
+		for _, member := range group {
+			var owner uint16
+			if c.plain() {
+				owner = number(member.owners[0])
+			}
+			packed = binary.LittleEndian.AppendUint16(packed, owner)
 		}
 	}
 	binary.LittleEndian.PutUint16(packed, uint16(len(ownerIndex)))

@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -17,7 +16,8 @@ import (
 //
 //	KEYS     the owners' keys, each once; then the extra keys
 //	request  owner keys (2), parts used (5), set time, lease; then the groups
-//	group    copies (2), one operation's charges; then the owner (2) of each copy of it
+//	group    operations (2), size of the charges (2), try the shortcut (1), the charges;
+//	         then each operation's owner (2), or 0 for those that the charges name
 //	charge   job (1), role (1), last of its operation (1), owner (2), extra key (2),
 //	         tag (9), cost, limit, window, step, mark
 //	reply    time, damaged key; then for each charge: used, wait, expires
@@ -165,10 +165,8 @@ type message struct {
 
 func (m *message) clear() { m.body, m.owners, m.extras = m.body[:0], m.owners[:0], m.extras[:0] }
 
-// copies reports whether the message differs from another in its one owner alone.
-func (m *message) copies(other *message) bool {
-	return len(m.owners) == 1 && len(m.extras) == 0 && bytes.Equal(m.body, other.body)
-}
+// plain reports whether the message touches one key alone.
+func (m *message) plain() bool { return len(m.owners) == 1 && len(m.extras) == 0 }
 
 func (m *message) size() int { return len(m.body) / chargeSize }
 
