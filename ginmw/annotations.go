@@ -17,8 +17,8 @@ type route struct {
 	cost                    int64
 	costOf                  func(*gin.Context) int64
 
-	// first is where the chain is, which names it.
-	first       *gin.HandlerFunc
+	// address is where the chain is, which names it.
+	address     uintptr
 	annotations []*annotation
 	// mounts counts the limiters in the chain.
 	mounts int

@@ -17,7 +17,11 @@ import (
 var chainField, hasChainField = reflect.TypeFor[gin.Context]().FieldByName("handlers")
 
 func chainOf(c *gin.Context) gin.HandlersChain {
-	return *(*gin.HandlersChain)(reflect.ValueOf(c).Elem().Field(chainField.Index[0]).Addr().UnsafePointer())
+	return *(*gin.HandlersChain)(chainIn(c).Addr().UnsafePointer())
+}
+
+func chainIn(c *gin.Context) reflect.Value {
+	return reflect.ValueOf(c).Elem().Field(chainField.Index[0])
 }
 
 // sameCode reports whether two method values are of the same method.
@@ -39,7 +43,7 @@ func annotationOf(handler gin.HandlerFunc) *annotation {
 }
 
 func readRoute(chain gin.HandlersChain) *route {
-	r := &route{cost: 1, first: &chain[0]}
+	r := &route{cost: 1, address: reflect.ValueOf(chain).Pointer()}
 	for _, handler := range chain {
 		if a := annotationOf(handler); a != nil {
 			a.apply(r)
@@ -55,15 +59,16 @@ func readRoute(chain gin.HandlersChain) *route {
 var plainRoute = &route{cost: 1}
 
 func (m *middleware) routeOf(c *gin.Context) *route {
+	address := chainIn(c).Pointer()
+	slot := &m.slots[spread(address, slotBits)]
+	if r := slot.Load(); r != nil && r.address == address {
+		return r
+	}
 	chain := chainOf(c)
 	if len(chain) == 0 {
 		return plainRoute
 	}
-	first := &chain[0]
-	slot := &m.slots[spread(reflect.ValueOf(first).Pointer(), slotBits)]
-	if r := slot.Load(); r != nil && r.first == first {
-		return r
-	}
+	first := &chain[0] // as a key, it also keeps the address from being reused
 	cached, ok := m.routes.Load(first)
 	if !ok {
 		cached, _ = m.routes.LoadOrStore(first, readRoute(chain))

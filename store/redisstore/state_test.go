@@ -191,6 +191,7 @@ func FuzzStoredState(f *testing.F) {
 		f.Add(entry(1, bucket.ID, later, odd, odd, odd, odd)+entry(3, hourly.ID, later, odd)+entry(128, 0, later), "", uint32(1))
 		f.Add(entry(2, exact.ID, later, odd, 0, odd, later-1, odd), stored[aliceLog], uint32(1))
 		f.Add(entry(2, exact.ID, later, 5, 0, 0, odd, odd, float64(noon), odd)+entry(5, daily.ID, odd, 1), "", uint32(1))
+		f.Add(entry(3, hourly.ID, later, 1)+entry(1, bucket.ID, odd, 1, odd, float64(noon), 1)+entry(5, daily.ID, later, odd), "", uint32(1))
 	}
 
 	client := redisrig.Start(f).Client()
@@ -204,6 +205,15 @@ func FuzzStoredState(f *testing.F) {
 		in, clock := startAtNoon(t, client)
 		clock.Store(int64(seconds%100_000) * second)
 		witness := count.Charge{Rule: &count.Rule{ID: 9, Kind: count.Fixed, Limit: 9, Window: hour}, Owner: everyone, Cost: 1}
+
+		// These charges on one key alone meet the script's shortcut.
+		if seconds%2 == 1 {
+			for _, c := range in.take(request(alice, 1, hourly, bucket, daily)).Charges {
+				if c.Used < 0 || c.Used > count.MaxUsed || c.Reset < 0 || c.Reset > 1<<53 {
+					t.Fatalf("rule %d: %+v", c.Rule.ID, c.Result)
+				}
+			}
+		}
 
 		var spent int64
 		for _, cost := range []int64{9_990, 1, -1, 1} {
