@@ -139,8 +139,8 @@ func TestAnAccountsQuotaFollowsItsOwnAnchor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newApp(t, oneTier("name: shared, algorithm: quota, period: month, limit: 5, by: account", "name: own, algorithm: quota, period: month, limit: 5")+
 			"overrides: [{account: acme, anchor: 1999-01-11}, {subject: a, anchor: 1999-01-03}]", ratelimit.Config{})
-		for name, days := range map[string]time.Duration{"shared": 10, "own": 2} {
-			if got := a.status(ratelimit.Request{Subject: "a", Account: "acme"}, name).Reset; got != days*24*time.Hour {
+		for name, want := range map[string]time.Duration{"shared": 240 * time.Hour, "own": 48 * time.Hour} {
+			if got := a.status(ratelimit.Request{Subject: "a", Account: "acme"}, name).Reset; got != want {
 				t.Errorf("%s resets in %v", name, got)
 			}
 		}
