@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -17,8 +18,11 @@ func Binary(t testing.TB, name, debianPackage string, patterns ...string) string
 		return path
 	}
 	for _, pattern := range patterns {
-		if matches, _ := filepath.Glob(pattern); len(matches) > 0 {
-			return matches[len(matches)-1]
+		matches, _ := filepath.Glob(pattern)
+		for _, match := range slices.Backward(matches) {
+			if path, err := exec.LookPath(match); err == nil {
+				return path
+			}
 		}
 	}
 	stop := t.Skipf
