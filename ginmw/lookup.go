@@ -24,7 +24,7 @@ type visitList struct {
 	first *visit
 }
 
-// A listing is guarded by the lock of its list.
+// A listing's key and next are guarded by the lock of its list.
 type listing struct {
 	key  uintptr
 	next *visit

@@ -58,19 +58,15 @@ func (e *Engine) Begin(ctx context.Context, t *Ticket, request *limiter.Request,
 		return fmt.Errorf("ratelimit: the cost is %d; want zero or more", cost)
 	}
 	t.Request, t.Cost, t.Strict = *request, cost, true
-	if t.Policy != "" {
-		t.Policy = strings.ToLower(t.Policy)
-	}
+	t.Policy = strings.ToLower(t.Policy)
 	if err := e.Admit(ctx, t, e.clock.Now()); err != nil {
 		return err
 	}
 	t.Describe(d)
-	switch {
-	case d.Allowed:
-		return nil
-	case t.Outcome == limiter.Unavailable:
+	switch t.Outcome {
+	case limiter.Unavailable:
 		return ErrUnavailable
-	case t.Outcome == limiter.Abandoned:
+	case limiter.Abandoned:
 		return ctx.Err()
 	default:
 		return nil
