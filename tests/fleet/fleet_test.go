@@ -112,11 +112,15 @@ func (in *instance) stop() {
 
 var tokens sync.Map
 
+// token signs one for a subject. A subject such as "acme/ann" is a member of the account "acme".
 func token(subject string) string {
 	if known, ok := tokens.Load(subject); ok {
 		return known.(string)
 	}
 	claims := jwt.MapClaims{"sub": subject, "exp": time.Now().Add(24 * time.Hour).Unix()}
+	if account, _, ok := strings.Cut(subject, "/"); ok {
+		claims["account"] = account
+	}
 	signed, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(secret)
 	tokens.Store(subject, signed)
 	return signed
@@ -154,10 +158,20 @@ func (in *instance) want(status, times int, path, subject string) {
 	}
 }
 
+// parts is what a usage answer says of a quota with credits or overage.
+type parts struct {
+	Allowance, Credits, Overage, Excess int64
+
+	MaxOverage    int64 `json:"max_overage"`
+	FromAllowance int64 `json:"from_allowance"`
+	FromCredits   int64 `json:"from_credits"`
+}
+
 type usage struct {
 	Limits []struct {
-		Name string
-		Used int64
+		Name            string
+		Used, Remaining int64
+		Parts           parts
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"runtime/pprof"
 	"strconv"
 	"testing"
 	"time"
@@ -70,7 +71,7 @@ func (s setup) config(ctx context.Context) (ratelimit.Config, error) {
 	if err != nil {
 		return ratelimit.Config{}, err
 	}
-	cfg := ratelimit.Config{Tiers: catalog, JWT: ratelimit.JWT{Secret: secret}, WhenCounterFails: s.Mode}
+	cfg := ratelimit.Config{Tiers: catalog, JWT: ratelimit.JWT{Secret: secret, AccountClaim: "account"}, WhenCounterFails: s.Mode}
 	if len(s.Redis) > 0 {
 		var options []redisstore.Option
 		if s.Timeout > 0 {
@@ -135,6 +136,7 @@ func router(l *ratelimit.Limiter, catalog *tiers.Catalog) http.Handler {
 	for name := range catalog.Policies {
 		r.GET("/"+name, ratelimit.Policy(name), cost, work)
 	}
+	r.GET("/completions", ratelimit.MetersFunc(func(c *gin.Context) ratelimit.Meters { return meters(c, "estimate") }), work)
 	r.GET("/usage", ratelimit.UsageHandler())
 	r.GET("/open-gate", ratelimit.Disable(), func(*gin.Context) { close(gate) })
 	r.GET("/forget", ratelimit.Disable(), func(c *gin.Context) {
@@ -147,6 +149,10 @@ func router(l *ratelimit.Limiter, catalog *tiers.Catalog) http.Handler {
 		var memory runtime.MemStats
 		runtime.ReadMemStats(&memory)
 		c.JSON(http.StatusOK, vitals{engine.Of(l).Stats(), runtime.NumGoroutine(), memory.HeapAlloc})
+	})
+	r.GET("/heap", ratelimit.Disable(), func(c *gin.Context) {
+		runtime.GC()
+		_ = pprof.WriteHeapProfile(c.Writer) // it fails only if the client has left
 	})
 	return r
 }
@@ -169,6 +175,18 @@ func work(c *gin.Context) {
 	if cost := number(c, "settle", -1); cost >= 0 {
 		ratelimit.Settle(c, cost)
 	}
+	if used := meters(c, "used"); len(used) > 0 {
+		ratelimit.SettleMeters(c, used)
+	}
+}
+
+// meters reads amounts from a query such as estimate[input]=30&estimate[output]=80.
+func meters(c *gin.Context, name string) ratelimit.Meters {
+	amounts := ratelimit.Meters{}
+	for meter, text := range c.QueryMap(name) {
+		amounts[meter], _ = strconv.ParseInt(text, 10, 64)
+	}
+	return amounts
 }
 
 func number(c *gin.Context, name string, fallback int64) int64 {
