@@ -60,7 +60,8 @@ func OmitHeaders() gin.HandlerFunc { return ginmw.OmitHeaders() }
 
 // Settle replaces the request's estimated cost with its real one. A lower cost
 // is given back to the window that was charged, never to a later one. A higher
-// one is charged now, even past the limit. A settled cost is not refunded.
+// one is charged now, even past the limit. A settled cost is not refunded. On Redis
+// a lower cost may take 10 ms to be in force, but always is before the request ends.
 //
 // The last call wins, and a negative cost is ignored. Settle works until the
 // handlers return, on a copy of the context too; for later work see [Limiter.Begin].

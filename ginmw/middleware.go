@@ -131,7 +131,7 @@ func (s *requestState) caller() limiter.Request {
 // admit charges the request. If it reports false, a limit has stopped the request, and it has been answered.
 func (s *requestState) admit(now engine.Instant) bool {
 	m, c, r := s.m, s.gin, s.route
-	request := engine.Request{Request: s.caller(), Keyer: s, Cost: s.cost(), At: now}
+	request := engine.Request{Request: s.caller(), Keyer: s, Cost: s.cost(), At: now, EndsSoon: true}
 	request.Meters = s.meters()
 	if r.choosePolicy != nil {
 		// No policy has a longer name, so the rest need not be read.

@@ -44,7 +44,8 @@ func (e *Engine) Admit(ctx context.Context, r *Request, t *Ticket) error {
 // ticket is not decided until the [Wait] from [Ticket.Wait] has ended.
 func (e *Engine) Try(r *Request, t *Ticket) (mayWait bool, err error) {
 	t.engine, t.who, t.op.Time = e, rules.Request{Request: r.Request, Keyer: r.Keyer}, r.At
-	t.cost, t.instant, t.earlier, t.clientChose, t.start = r.Cost, r.Instant, r.Earlier, r.ClientChose, r.At
+	t.cost, t.earlier, t.start = r.Cost, r.Earlier, r.At
+	t.instant, t.endsSoon, t.clientChose = r.Instant, r.EndsSoon, r.ClientChose
 	if !t.resolve(r.Strict) {
 		return false, fmt.Errorf("ratelimit: policy %q: %w; add it, or correct the name", shortened(r.Policy), ErrUnknownPolicy)
 	}

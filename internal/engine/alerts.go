@@ -28,7 +28,7 @@ func (t *Ticket) noteCrossings(limit int, c *count.Charge) {
 	}
 	for _, percent := range [...]int{80, 100} {
 		if at := t.threshold(limit, percent); c.Used-c.Cost < at && at <= c.Used {
-			if s, x := t.ensureSettlement(), (crossing{limit, percent, c.Mark}); !slices.Contains(s.crossings, x) {
+			if s, x := &t.settlement, (crossing{limit, percent, c.Mark}); !slices.Contains(s.crossings, x) {
 				s.crossings = append(s.crossings, x)
 			}
 		}

@@ -11,7 +11,7 @@ func (t *Ticket) open() {
 	for i, l := range t.set.Limits {
 		c := &t.op.Charges[i]
 		switch {
-		case l.Rule.Kind == count.Concurrency && t.spent(i):
+		case t.holdsPermit(i):
 			t.engine.permitsOf(l.Name).Add(1)
 		case l.Rule.Kind == count.Quota && t.spent(i):
 			t.noteCrossings(i, c)
@@ -61,16 +61,23 @@ func (t *Ticket) finish(end ending) (alerts []limiter.QuotaAlert, receipt *limit
 	return alerts, receipt
 }
 
-// release frees the request's permits, and makes its refunds.
+// holdsPermit reports whether the limit of this index gave the request a permit, which it still has.
+func (t *Ticket) holdsPermit(i int) bool {
+	return t.set.Limits[i].Rule.Kind == count.Concurrency && t.spent(i)
+}
+
+// release frees the request's permits, and makes its refunds and any delayed give-back.
 func (t *Ticket) release(end ending) {
-	for i, l := range t.set.Limits {
-		if l.Rule.Kind == count.Concurrency && t.spent(i) {
+	delayed := t.takeDelayed()
+	t.giveBack(func(i int) int64 {
+		switch l := t.set.Limits[i]; {
+		case t.holdsPermit(i):
 			t.engine.permitsOf(l.Name).Add(-1)
-		}
-	}
-	t.undo(t.admission(), func(i int) int64 {
-		if l := t.set.Limits[i]; t.spent(i) && (l.Rule.Kind == count.Concurrency || t.refunds(l, end)) {
 			return t.op.Charges[i].Cost
+		case t.spent(i) && t.refunds(l, end):
+			return t.op.Charges[i].Cost
+		case delayed:
+			return t.overcharge(i)
 		}
 		return 0
 	})
@@ -98,10 +105,7 @@ func (t *Ticket) record(p payment) {
 // recordAdditions records the payments that Settle has made since the last call,
 // and returns the alerts that still hold.
 func (t *Ticket) recordAdditions() []limiter.QuotaAlert {
-	s := t.settlement
-	if s == nil {
-		return nil
-	}
+	s := &t.settlement
 	for _, p := range s.additions[s.recorded:] {
 		t.record(p)
 	}

@@ -54,10 +54,7 @@ func (t *Ticket) reportMeters(end ending) {
 // receipt makes that of a request that has just finished.
 func (t *Ticket) receipt(end ending) *limiter.Receipt {
 	who, decided := &t.who, t.Result()
-	cost := meter{estimate: min(t.cost, count.MaxCost)}
-	if s := t.settlement; s != nil {
-		cost.real, cost.settled = s.cost, s.costSettled
-	}
+	cost := meter{estimate: min(t.cost, count.MaxCost), real: t.settlement.cost, settled: t.settlement.costSettled}
 	r := &limiter.Receipt{
 		Subject: who.Subject, Account: who.Account, Address: who.Address, Tier: t.set.Tier, ClaimedTier: who.Tier, Policy: who.Policy,
 		Outcome: t.outcome, Violated: decided.Violated(), Status: end.status, HungUp: end.hungUp, Instant: t.instant,

@@ -11,8 +11,10 @@ import (
 	"github.com/ratelimit/ratelimit/limiter"
 )
 
-// A settlement is the history of a request whose cost changed, or that is
-// watched for quota alerts.
+// usualLimits is how many limits a request can have before its work needs the heap.
+const usualLimits = 8
+
+// A settlement is what has happened to a request's cost since it was admitted.
 type settlement struct {
 	// cost is the real one, if costSettled is set.
 	cost        int64
@@ -21,12 +23,13 @@ type settlement struct {
 	additions []payment
 	recorded  int
 	// headroom is, for each quota, what it had left before the request, less
-	// what has been recorded of that since.
+	// what has been recorded of that since. It is empty until a charge changes.
 	headroom []feed.Within
 	// crossings are reported at the end, unless a lower cost undoes them.
 	crossings []crossing
 	// remoteFailed keeps one request from waiting out the deadline again and again.
 	remoteFailed bool
+	delayed      delayedGiveBack
 }
 
 // A payment is one step's charges, in step with the ticket's limits. Each Cost is
@@ -50,27 +53,29 @@ func (t *Ticket) admission() payment {
 	return payment{t.op.Charges, t.place, t.tallies}
 }
 
-func (t *Ticket) ensureSettlement() *settlement {
-	if t.settlement == nil {
-		t.settlement = &settlement{headroom: make([]feed.Within, len(t.tallies))}
-		for i := range t.settlement.headroom {
-			t.settlement.headroom[i] = t.headroom(i)
+// keepHeadroom notes what each quota had left, before anything changes the charges that show it.
+func (t *Ticket) keepHeadroom() {
+	if s := &t.settlement; len(s.headroom) == 0 {
+		s.headroom = append(s.headroom, make([]feed.Within, len(t.tallies))...)
+		for i := range s.headroom {
+			if t.set.Limits[i].Rule.Kind == count.Quota {
+				s.headroom[i] = t.headroom(i)
+			}
 		}
 	}
-	return t.settlement
 }
 
 // Settle replaces the estimated cost of an admitted request. After Finish it
 // can only raise it, because the record of usage never goes down.
 func (t *Ticket) Settle(cost int64) {
 	if cost >= 0 {
-		t.engine.alert(t.settle(func(s *settlement) { s.cost, s.costSettled = min(cost, count.MaxCost), true }))
+		t.engine.alert(t.settle(func() { t.settlement.cost, t.settlement.costSettled = min(cost, count.MaxCost), true }))
 	}
 }
 
 // SettleMeters is Settle for each meter that it names. It ignores negative amounts.
 func (t *Ticket) SettleMeters(amounts map[string]int64) {
-	t.engine.alert(t.settle(func(*settlement) {
+	t.engine.alert(t.settle(func() {
 		t.eachMeter(amounts, func(m *meter, amount int64) {
 			if amount >= 0 {
 				m.real, m.settled = min(amount, count.MaxCost), true
@@ -81,7 +86,7 @@ func (t *Ticket) SettleMeters(amounts map[string]int64) {
 
 // settledAmount returns the real amount of what a limit counts, if that has been given.
 func (t *Ticket) settledAmount(l *rules.Limit) (amount int64, settled bool) {
-	if l.PerRequest || t.settlement == nil {
+	if l.PerRequest {
 		return 0, false
 	}
 	if l.Meter == "" {
@@ -94,26 +99,35 @@ func (t *Ticket) settledAmount(l *rules.Limit) (amount int64, settled bool) {
 }
 
 // settle has note set some real amounts, and brings every limit to its own.
-func (t *Ticket) settle(note func(*settlement)) []limiter.QuotaAlert {
+func (t *Ticket) settle(note func()) []limiter.QuotaAlert {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.outcome != limiter.Allowed {
 		return nil
 	}
-	note(t.ensureSettlement())
-	changes := make([]int64, len(t.op.Charges))
-	for i := range changes {
-		changes[i] = t.changeTo(i)
+	t.keepHeadroom()
+	note()
+	var rises, falls bool
+	for i := range t.op.Charges {
+		change := t.changeTo(i)
+		rises, falls = rises || change > 0, falls || change < 0
 	}
-	if slices.ContainsFunc(changes, func(change int64) bool { return change > 0 }) {
-		t.chargeMore(func(i int) int64 { return max(changes[i], 0) })
+	if rises {
+		t.chargeMore(func(i int) int64 { return max(t.changeTo(i), 0) })
 	}
-	if t.finished {
+	switch {
+	case t.finished:
 		return t.recordAdditions()
+	case falls && t.mayDelayGiveBack():
+		t.delayGiveBack()
+	case falls:
+		t.giveBack(t.overcharge)
 	}
-	t.giveBack(changes)
 	return nil
 }
+
+// overcharge returns how much more the limit of this index holds than its settled amount.
+func (t *Ticket) overcharge(i int) int64 { return max(-t.changeTo(i), 0) }
 
 // changeTo returns what the limit of this index must be charged to reach its settled amount.
 func (t *Ticket) changeTo(i int) int64 {
@@ -132,10 +146,8 @@ func (t *Ticket) charged(i int) (units int64) {
 	if t.spent(i) {
 		units = t.op.Charges[i].Cost
 	}
-	if t.settlement != nil {
-		for _, p := range t.settlement.additions {
-			units += p.charges[i].Cost
-		}
+	for _, p := range t.settlement.additions {
+		units += p.charges[i].Cost
 	}
 	return units
 }
@@ -177,52 +189,6 @@ func (t *Ticket) chargeMore(cost func(limit int) int64) {
 		}
 	}
 	t.settlement.additions = append(t.settlement.additions, p)
-}
-
-// giveBack makes the negative changes. It undoes the latest payments first, each
-// in its own window.
-func (t *Ticket) giveBack(changes []int64) {
-	parts := make([]int64, len(changes))
-	for _, p := range slices.Backward(append([]payment{t.admission()}, t.settlement.additions...)) {
-		if !slices.ContainsFunc(changes, func(change int64) bool { return change < 0 }) {
-			return
-		}
-		for i := range changes {
-			parts[i] = min(max(-changes[i], 0), p.charges[i].Cost)
-			changes[i] += parts[i]
-		}
-		t.undo(p, func(i int) int64 { return parts[i] })
-	}
-}
-
-// undo gives back some of each of a payment's charges.
-func (t *Ticket) undo(p payment, units func(limit int) int64) {
-	step := t.beginStep()
-	defer step.End()
-	var op count.Op
-	// limits has the index of each of the op's charges.
-	limits := make([]int, 0, 8)
-	for i, c := range p.charges {
-		if c.Cost = -units(i); c.Cost == 0 {
-			continue
-		}
-		p.charges[i].Cost += c.Cost
-		if len(p.tallies) == 0 || p.tallies[i] == nil || step.GiveBack(p.tallies[i], &c) {
-			op.Charges, limits = append(op.Charges, c), append(limits, i)
-		}
-	}
-	if len(op.Charges) == 0 {
-		return
-	}
-	op.Time = t.engine.clock.Now()
-	if t.engine.counter.Adjust(p.place, &op, t.settlement != nil && t.settlement.remoteFailed) {
-		t.engine.queues.Wake(op.Charges)
-		for n, i := range limits {
-			t.show(i, &op.Charges[n])
-		}
-	} else if p.place == failover.Remote {
-		t.ensureSettlement().remoteFailed = true
-	}
 }
 
 // show makes the ticket's result show a counter's latest answer for the limit of this index.

@@ -38,6 +38,9 @@ type Request struct {
 	Earlier *Ticket
 	// Instant work is over once it is allowed, and so takes no permit.
 	Instant bool
+	// EndsSoon says that the work usually ends right after it is settled, as a handler
+	// does. A lower cost may then share the call that frees its permits.
+	EndsSoon bool
 }
 
 // A Ticket is the engine's state for one request. A front end passes a zero
@@ -49,7 +52,7 @@ type Ticket struct {
 	cost    int64
 	earlier *Ticket
 	// unknownChoice is set once the policy that the client chose has proved unknown.
-	instant, clientChose, unknownChoice bool
+	instant, endsSoon, clientChose, unknownChoice bool
 	// start is when the request came, and waited how long it stood in queues.
 	start  Instant
 	waited time.Duration
@@ -74,9 +77,10 @@ type Ticket struct {
 	// meters has those that the request has named or settled, from its conclusion on.
 	meters []meter
 	// forwarded is the receipt of the route that the request went on to, until this one's is made.
-	forwarded *limiter.Receipt
-	// settlement is made when a request is settled, crosses a threshold or meets a failure.
-	settlement *settlement
+	forwarded  *limiter.Receipt
+	settlement settlement
+	// adjustment is room for the calls that give something back.
+	adjustment count.Op
 }
 
 // NewTicket returns a zero ticket, which may be one that was recycled.
@@ -89,7 +93,12 @@ func (e *Engine) NewTicket() *Ticket {
 
 // Recycle takes back a finished ticket, which nothing may use any more.
 func (e *Engine) Recycle(t *Ticket) {
-	*t = Ticket{op: count.Op{Charges: t.op.Charges[:0]}, tallies: t.tallies[:0], meters: t.meters[:0]}
+	if t.settlement.delayed.fired {
+		return
+	}
+	charges, adjusted, tallies, meters, headroom := t.op.Charges, t.adjustment.Charges, t.tallies, t.meters, t.settlement.headroom
+	*t = Ticket{}
+	t.op.Charges, t.adjustment.Charges, t.tallies, t.meters, t.settlement.headroom = charges[:0], adjusted[:0], tallies[:0], meters[:0], headroom[:0]
 	e.tickets.Put(t)
 }
 
@@ -119,6 +128,7 @@ func (t *Ticket) Result() result.Result {
 func (t *Ticket) Statuses() (tier string, denied bool, limits []limiter.Status) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.catchUp()
 	r := t.Result()
 	return r.Tier(), t.set.TierDenied, r.Statuses()
 }
@@ -134,6 +144,7 @@ func (t *Ticket) spent(i int) bool {
 func (t *Ticket) paidEarlier(c *count.Charge) (units int64, carried bool) {
 	for e := t.earlier; e != nil; e = e.earlier {
 		e.mu.Lock()
+		e.catchUp()
 		for i := range e.op.Charges {
 			if paid := &e.op.Charges[i]; e.outcome == limiter.Allowed && paid.Fits && paid.SameCounter(c) {
 				units += paid.Cost
