@@ -20,6 +20,7 @@ import (
 	"github.com/ratelimit/ratelimit/ginmw"
 	"github.com/ratelimit/ratelimit/internal/address"
 	"github.com/ratelimit/ratelimit/internal/engine"
+	"github.com/ratelimit/ratelimit/internal/verify"
 	"github.com/ratelimit/ratelimit/internal/wiring"
 )
 
@@ -118,7 +119,7 @@ func (l *Limiter) Middleware() gin.HandlerFunc { return l.middleware }
 // is due. Call it where the process may be frozen between requests. It keeps trying to save
 // usage until the context ends, and what it could not save is kept for the next time.
 func (l *Limiter) Sync(ctx context.Context) error {
-	defer l.verifier.Sync(ctx) // last, so that a slow provider cannot cost usage
+	defer verify.Sync(ctx, l.verifier) // last, so that a slow provider cannot cost usage
 	return l.core.Sync(ctx)
 }
 

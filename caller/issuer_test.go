@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/ratelimit/ratelimit/internal/verify"
 )
 
 const partner = "https://partner.example/"
@@ -127,7 +129,7 @@ func TestASecretAndAKeySetNameTheSameCallers(t *testing.T) {
 			key.token(`"sub":"a"`):   {Subject: "a"},
 			signer{"k", "HS256", []byte(key.jwk(""))}.token(`"sub":"a"`): {},
 		})
-		if got := v.Refusals(); got["signature"] != 2 || got["algorithm"] != 0 {
+		if got := verify.Refusals(v); got["signature"] != 2 || got["algorithm"] != 0 {
 			t.Errorf("refusals = %v, want only the forgery's two", got)
 		}
 	}
@@ -183,7 +185,7 @@ func TestEachWrongSettingGetsOneWarning(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			tt.cfg.Secret = secret
 			v, log := open(t, tt.cfg)
-			want := v.Refusals()
+			want := verify.Refusals(v)
 			send := func(s signer, reason string) {
 				for i := range 20 {
 					sign, payload := s.sign, `{"sub":"`+strings.Repeat("a", i+1)+`",`+tt.payload+`}`
@@ -201,7 +203,7 @@ func TestEachWrongSettingGetsOneWarning(t *testing.T) {
 			if send(hs256, tt.refused); warnings(log) != min(len(tt.warning), 1) || !strings.Contains(log.String(), tt.warning) {
 				t.Errorf("want one warning with %q, got %s", tt.warning, log)
 			}
-			if got := v.Refusals(); !maps.Equal(got, want) {
+			if got := verify.Refusals(v); !maps.Equal(got, want) {
 				t.Errorf("refusals = %v, want %v", got, want)
 			}
 		})

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/ratelimit/ratelimit/internal/verify"
 )
 
 // A provider is a JWKS endpoint that needs no network.
@@ -262,7 +264,7 @@ func TestSyncWaitsForTheKeysThatAreDue(t *testing.T) {
 		wantWait := func(ctx context.Context, want time.Duration) {
 			t.Helper()
 			began := time.Now()
-			if r.v.Sync(ctx); time.Since(began) != want {
+			if verify.Sync(ctx, r.v); time.Since(began) != want {
 				t.Errorf("Sync took %v, want %v", time.Since(began), want)
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/ratelimit/ratelimit/internal/verify"
 )
 
 func TestTokensInOtherPlaces(t *testing.T) {
@@ -34,7 +36,7 @@ func TestTokensInOtherPlaces(t *testing.T) {
 			tt.cfg.Secret = secret
 			v, log := open(t, tt.cfg)
 			who, presented := v.Identify(&http.Request{Header: tt.header, URL: &url.URL{RawQuery: tt.query}}, start)
-			counts := v.Refusals()
+			counts := verify.Refusals(v)
 			if refused := counts["malformed"] + counts["signature"]; who.Subject != tt.subject || refused != tt.refused || presented != (who.Subject != "" || refused > 0) {
 				t.Errorf("got %q, presented = %v, refusals %v; want %q and %d refused", who.Subject, presented, counts, tt.subject, tt.refused)
 			}

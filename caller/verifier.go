@@ -10,13 +10,18 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/ratelimit/ratelimit/internal/verify"
 )
 
 const maxTokenBytes = 32 << 10
 
+type verifyHandle = verify.Handle
+
 // A Verifier names callers from their tokens, and remembers the tokens it has
 // verified for up to a minute. It is safe for concurrent use.
 type Verifier struct {
+	verifyHandle
 	// header, query and cookie say where else a token may be. Each may be empty.
 	header, query, cookie string
 	log                   *slog.Logger
@@ -40,6 +45,7 @@ func NewVerifier(ctx context.Context, cfg JWT, log *slog.Logger) (*Verifier, err
 		header: http.CanonicalHeaderKey(cfg.Header), query: cfg.Query, cookie: cfg.Cookie,
 		log: cmp.Or(log, slog.Default()), stop: stop,
 	}
+	v.verifyHandle = verify.NewHandle(v.refusalCounts, v.fetchDueKeys)
 	if len(cfg.keySources()) == 0 {
 		return v, nil
 	}
@@ -170,9 +176,8 @@ func (v *Verifier) noteRefusal(ctx context.Context, r *refusal) {
 	}
 }
 
-// Refusals returns how many tokens have been refused so far, by reason. It has
-// every reason that docs/metrics.md lists.
-func (v *Verifier) Refusals() map[string]int64 {
+// refusalCounts is [verify.Refusals].
+func (v *Verifier) refusalCounts() map[string]int64 {
 	counts := make(map[string]int64, len(reasonNames))
 	for reason, name := range reasonNames {
 		counts[name] = v.refusals[reason].Load()
@@ -180,10 +185,8 @@ func (v *Verifier) Refusals() map[string]int64 {
 	return counts
 }
 
-// Sync fetches the key sets that are due now, and not in the background, for a
-// process that is frozen between requests. It waits for the first 2 seconds of a
-// fetch at most. One that fails is logged, and the known keys stay in force.
-func (v *Verifier) Sync(ctx context.Context) {
+// fetchDueKeys is [verify.Sync].
+func (v *Verifier) fetchDueKeys(ctx context.Context) {
 	var fetches []*keyFetch
 	for _, issuer := range v.issuers {
 		if issuer.keys != nil {

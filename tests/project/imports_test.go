@@ -43,7 +43,7 @@ func TestTheTestsOfTheRootsPackagesImportNoHeavyLibrary(t *testing.T) {
 func TestImportsPointOneWay(t *testing.T) {
 	const gin = "github.com/gin-gonic/gin"
 	allowed := map[string][]string{
-		".":                   {gin, "ginmw", "caller", "tiers", "limiter", "internal/address", "internal/engine", "internal/wiring"},
+		".":                   {gin, "ginmw", "caller", "tiers", "limiter", "internal/address", "internal/engine", "internal/verify", "internal/wiring"},
 		"ginmw":               {gin, "caller", "limiter", "internal/engine", "internal/httpanswer", "internal/wiring"},
 		"internal/httpanswer": {"limiter", "internal/result"},
 		"internal/engine": {"tiers", "limiter", "internal/balance", "internal/catalogtext", "internal/clock", "internal/count", "internal/failover", "internal/feed",
@@ -59,7 +59,8 @@ func TestImportsPointOneWay(t *testing.T) {
 		"internal/impact":   {"tiers", "limiter", "internal/catalogtext", "internal/feed", "internal/rules"},
 		"internal/observe":  {"limiter"},
 		"internal/clock":    {"internal/count"},
-		"caller":            {"github.com/golang-jwt/jwt/v5", "internal/address"},
+		"caller":            {"github.com/golang-jwt/jwt/v5", "internal/address", "internal/verify"},
+		"internal/verify":   {},
 		"internal/address":  {},
 		"tiers":             {"limiter", "internal/catalogitem", "internal/catalogtext", "internal/seal", "go.yaml.in/yaml/v3", "golang.org/x/text"},
 		"limiter":           {"internal/count"},
