@@ -1033,7 +1033,7 @@ components:
           description: Only for a quota to which credits or overage apply. The last four add up to its use.
           properties:
             allowance: {type: integer, format: int64}
-            credits: {type: integer, format: int64}
+            credits_left: {type: integer, format: int64}
             max_overage: {type: integer, format: int64}
             from_allowance: {type: integer, format: int64}
             from_credits: {type: integer, format: int64}

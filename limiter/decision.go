@@ -72,18 +72,20 @@ type Status struct {
 	// concurrency limit.
 	Reset time.Duration
 	// Parts is zero, except for a quota to which credits or overage apply.
-	Parts Parts
+	Parts QuotaParts
 }
 
-// Parts says what a quota's Amount and Used consist of. Use goes to the allowance
-// first, then to credits and then to overage.
-type Parts struct {
+// QuotaParts says what the Amount and Used of a quota's [Status] consist of. Use goes
+// to the allowance first, then to credits and then to overage.
+type QuotaParts struct {
 	// Allowance is what the plan gives, with seats and extras.
 	Allowance int64
-	// Credits is what the customer has left of them.
-	Credits    int64
+	// CreditsLeft is how many prepaid units the customer can still spend.
+	CreditsLeft int64
+	// MaxOverage is the cap on Overage in this period.
 	MaxOverage int64
-	// These add up to Used. Excess is what went past all three.
+	// FromAllowance, FromCredits, Overage and Excess add up to Used. Excess is what
+	// went past the other three, as by settling or in an outage.
 	FromAllowance, FromCredits, Overage, Excess int64
 }
 

@@ -117,9 +117,9 @@ func (t *Terms) SplitAlike(other *Terms) bool {
 }
 
 // Parts splits a counter's use. What the record does not have yet is split as the database will.
-func (t *Terms) Parts(used int64) limiter.Parts {
+func (t *Terms) Parts(used int64) limiter.QuotaParts {
 	if !t.Apply() {
-		return limiter.Parts{}
+		return limiter.QuotaParts{}
 	}
 	p, rest := t.recorded, used
 	take := func(most int64) int64 {
@@ -128,14 +128,14 @@ func (t *Terms) Parts(used int64) limiter.Parts {
 		return taken
 	}
 	// The recorded use comes first. A counter that has just been wiped holds less than that.
-	parts := limiter.Parts{Allowance: t.allowance, MaxOverage: t.maxOverage}
+	parts := limiter.QuotaParts{Allowance: t.allowance, MaxOverage: t.maxOverage}
 	parts.FromCredits, parts.Overage = take(p.FromCredits), take(p.Overage)
 	parts.FromAllowance = take(p.Used - t.BeyondAllowance())
 	parts.Excess = take(p.Excess)
 
 	parts.FromAllowance += take(t.allowance - parts.FromAllowance)
 	spent := take(t.credits)
-	parts.FromCredits, parts.Credits = parts.FromCredits+spent, t.credits-spent
+	parts.FromCredits, parts.CreditsLeft = parts.FromCredits+spent, t.credits-spent
 	parts.Overage += take(t.maxOverage - parts.Overage)
 	parts.Excess += rest
 	return parts

@@ -83,7 +83,7 @@ func (t *Ticket) headroom(i int) feed.Within {
 	c, terms := &t.op.Charges[i], t.termsOf(i)
 	before := max(c.Used-c.Cost, 0)
 	allowance := max(t.set.Limits[i].Amount+terms.BeyondAllowance()-before, 0)
-	return feed.Within{Allowance: allowance, Prepaid: allowance + terms.Parts(before).Credits}
+	return feed.Within{Allowance: allowance, Prepaid: allowance + terms.Parts(before).CreditsLeft}
 }
 
 // within returns how many of some final units that headroom had room for.

@@ -24,10 +24,10 @@ type usageNext struct {
 	Seats int64     `json:"seats,omitempty"`
 }
 
-// usageParts is a [limiter.Parts].
+// usageParts is a [limiter.QuotaParts].
 type usageParts struct {
 	Allowance     int64 `json:"allowance"`
-	Credits       int64 `json:"credits"`
+	CreditsLeft   int64 `json:"credits_left"`
 	MaxOverage    int64 `json:"max_overage"`
 	FromAllowance int64 `json:"from_allowance"`
 	FromCredits   int64 `json:"from_credits"`

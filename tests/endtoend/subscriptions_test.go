@@ -131,7 +131,7 @@ func TestAGrantDoesNotKeepACancelledCustomerOnTheirPlan(t *testing.T) {
 		body := a.get("/usage", member("a", "acme", "")).Body.String()
 		for _, want := range []string{
 			`"tier":"paid","seats":3,"next":{"at":"2000-01-01T00:01:00Z","tier":"free"}`, `"limit":332,"used":1,"remaining":331`,
-			`"parts":{"allowance":305,"credits":7,"max_overage":20,"from_allowance":1,"from_credits":0,"overage":0,"excess":0}`,
+			`"parts":{"allowance":305,"credits_left":7,"max_overage":20,"from_allowance":1,"from_credits":0,"overage":0,"excess":0}`,
 		} {
 			if !strings.Contains(body, want) {
 				t.Errorf("%s lacks %s", body, want)

@@ -58,7 +58,7 @@ type useBody struct {
 
 type partsBody struct {
 	Allowance     int64 `json:"allowance"`
-	Credits       int64 `json:"credits"`
+	CreditsLeft   int64 `json:"credits_left"`
 	MaxOverage    int64 `json:"max_overage"`
 	FromAllowance int64 `json:"from_allowance"`
 	FromCredits   int64 `json:"from_credits"`

@@ -145,8 +145,8 @@ func refusingSummary(l *LimitReport, others []*LimitReport, now time.Time) Summa
 	}
 	s := Summary{Severity: Bad, Headline: fmt.Sprintf("“%s” refuses %s %s.", l.Limit.Name, which, l.until(now))}
 	s.Detail = "It allows " + catalogtext.Describe(l.Limit)
-	if parts := l.Status.Parts; parts != (limiter.Parts{}) {
-		s.Detail += fmt.Sprintf(", plus %s of credits and %s of overage", catalogtext.Grouped(parts.FromCredits+parts.Credits), catalogtext.Grouped(parts.MaxOverage))
+	if parts := l.Status.Parts; parts != (limiter.QuotaParts{}) {
+		s.Detail += fmt.Sprintf(", plus %s of credits and %s of overage", catalogtext.Grouped(parts.FromCredits+parts.CreditsLeft), catalogtext.Grouped(parts.MaxOverage))
 	}
 	if l.Known && l.Status.Amount > 0 {
 		s.Detail += fmt.Sprintf(", and %s has used %s", words.Owner(l.Owner.Kind), catalogtext.Grouped(l.Status.Used))
