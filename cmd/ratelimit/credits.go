@@ -112,9 +112,9 @@ func (a *app) changeCredit(ctx context.Context, store *gormstore.Store, customer
 		switch {
 		case len(before) > 0 && before[0].Voided.Equal(c.Voided):
 			fmt.Fprintf(a.out, "%s The %s is %s, with %s left.\n", nothingChanged, name, c.State, catalogtext.Grouped(c.Left))
-		case c.State == "barred":
+		case c.State == gormstore.CreditBarred:
 			fmt.Fprintf(a.out, "There was no %s. The ID is now barred.\n", name)
-		case c.State == "voided":
+		case c.State == gormstore.CreditVoided:
 			fmt.Fprintf(a.out, "Voided the %s, of which %s of %s had been spent.\n", name, catalogtext.Grouped(c.Spent), catalogtext.Grouped(c.Amount))
 		default:
 			fmt.Fprintf(a.out, "Added the %s: %s of %s.\n", name, catalogtext.Grouped(c.Amount), c.Limit)
@@ -174,19 +174,19 @@ var creditLayout = listLayout[gormstore.CreditBalance]{
 	heading: []string{"SUBJECT", "ACCOUNT", "ID", "LIMIT", "AMOUNT", "SPENT", "LEFT", "STATE", "EXPIRES", "NOTE"},
 	row: func(c gormstore.CreditBalance) []string {
 		return []string{quoteIfNeeded(c.Customer.Subject), quoteIfNeeded(c.Customer.Account), quoteIfNeeded(c.ID), c.Limit,
-			digits(c.Amount), digits(c.Spent), digits(c.Left), c.State, timeOrEmpty(c.Expires, time.RFC3339), c.Note}
+			digits(c.Amount), digits(c.Spent), digits(c.Left), string(c.State), timeOrEmpty(c.Expires, time.RFC3339), c.Note}
 	},
 	whenEmpty: "There are no credits.",
 
 	columns: []string{"subject", "account", "id", "limit", "amount", "spent", "left", "state", "added", "expires", "voided", "note"},
 	cells: func(c gormstore.CreditBalance) []string {
 		return []string{csvSafe(c.Customer.Subject), csvSafe(c.Customer.Account), csvSafe(c.ID), csvSafe(c.Limit),
-			digits(c.Amount), digits(c.Spent), digits(c.Left), c.State,
+			digits(c.Amount), digits(c.Spent), digits(c.Left), string(c.State),
 			timeOrEmpty(c.Added, time.RFC3339Nano), timeOrEmpty(c.Expires, time.RFC3339Nano), timeOrEmpty(c.Voided, time.RFC3339Nano), csvSafe(c.Note)}
 	},
 	object: func(c gormstore.CreditBalance) ([]byte, error) {
 		return json.Marshal(creditRecord{
-			c.Customer.Subject, c.Customer.Account, c.ID, c.Limit, c.Amount, c.Spent, c.Left, c.State,
+			c.Customer.Subject, c.Customer.Account, c.ID, c.Limit, c.Amount, c.Spent, c.Left, string(c.State),
 			timeOrNil(c.Added), timeOrNil(c.Expires), timeOrNil(c.Voided), c.Note,
 		})
 	},

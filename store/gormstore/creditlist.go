@@ -14,14 +14,28 @@ type CreditBalance struct {
 	Customer tiers.Customer
 	// Credit is as it was added. A barred ID has nothing but the ID.
 	Credit
-	// Left can still be spent, so it is zero once the credit has expired or is voided.
-	Spent, Left int64
-	// State is "live" while something is left, and then the first that holds of
-	// "barred", "voided", "spent" and "expired".
-	State string
-	// Added is zero for a barred ID, and Voided until it is voided or barred.
-	Added, Voided time.Time
+	// Spent is how many of its units have been used.
+	Spent int64
+	// Left is how many can still be spent, which is zero unless the credit is live.
+	Left  int64
+	State CreditState
+	// Added is when the credit was stored. It is zero for a barred ID.
+	Added time.Time
+	// Voided is when it was voided or its ID was barred, and zero otherwise.
+	Voided time.Time
 }
+
+// A CreditState says whether a credit can be spent and, if not, why.
+type CreditState string
+
+// The states. A credit is in the first of them that holds.
+const (
+	CreditBarred  CreditState = "barred"  // the ID was voided before any credit had it
+	CreditVoided  CreditState = "voided"  // what was left has been taken back
+	CreditSpent   CreditState = "spent"   // all of it has been used
+	CreditExpired CreditState = "expired" // what was left has lapsed
+	CreditLive    CreditState = "live"    // something is left
+)
 
 // A CreditQuery picks credits. Its zero fields match everything.
 type CreditQuery struct {
@@ -85,15 +99,15 @@ func (c creditRow) balanceAt(now int64) CreditBalance {
 	}
 	switch {
 	case c.barred():
-		b.State, b.Added = "barred", time.Time{}
+		b.State, b.Added = CreditBarred, time.Time{}
 	case c.voidedAt != 0:
-		b.State = "voided"
+		b.State = CreditVoided
 	case c.spent >= c.amount:
-		b.State = "spent"
+		b.State = CreditSpent
 	case c.expires <= now:
-		b.State = "expired"
+		b.State = CreditExpired
 	default:
-		b.State, b.Left = "live", c.amount-c.spent
+		b.State, b.Left = CreditLive, c.amount-c.spent
 	}
 	return b
 }

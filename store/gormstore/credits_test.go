@@ -87,7 +87,7 @@ func TestACreditIsAddedOnce(t *testing.T) {
 		must(t, err)
 		stored := credit
 		stored.Limit, stored.Expires = "search.daily", expires.UTC().Truncate(time.Microsecond)
-		equal(t, "credits", list, []gormstore.CreditBalance{{Customer: acme, Credit: stored, Left: 500, State: "live", Added: s.lastChange().Time}})
+		equal(t, "credits", list, []gormstore.CreditBalance{{Customer: acme, Credit: stored, Left: 500, State: gormstore.CreditLive, Added: s.lastChange().Time}})
 
 		repeat := func(state string) {
 			t.Helper()

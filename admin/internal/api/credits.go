@@ -21,16 +21,16 @@ import (
 
 type creditBody struct {
 	customerBody
-	ID      string    `json:"id"`
-	Limit   string    `json:"limit,omitempty"`
-	Amount  int64     `json:"amount"`
-	Expires time.Time `json:"expires,omitzero"`
-	Note    string    `json:"note,omitempty"`
-	Spent   int64     `json:"spent"`
-	Left    int64     `json:"left"`
-	State   string    `json:"state"`
-	Added   time.Time `json:"added,omitzero"`
-	Voided  time.Time `json:"voided,omitzero"`
+	ID      string                `json:"id"`
+	Limit   string                `json:"limit,omitempty"`
+	Amount  int64                 `json:"amount"`
+	Expires time.Time             `json:"expires,omitzero"`
+	Note    string                `json:"note,omitempty"`
+	Spent   int64                 `json:"spent"`
+	Left    int64                 `json:"left"`
+	State   gormstore.CreditState `json:"state"`
+	Added   time.Time             `json:"added,omitzero"`
+	Voided  time.Time             `json:"voided,omitzero"`
 }
 
 func newCreditBody(c gormstore.CreditBalance) creditBody {
