@@ -46,7 +46,8 @@ type Decision struct {
 	Limits []LimitStatus
 }
 
-// A LimitStatus is all that the headers say of one limit.
+// A LimitStatus is a [Status] with the two more figures that the RateLimit and
+// RateLimit-Policy headers need, for code that writes them itself.
 type LimitStatus struct {
 	Status
 	// Window is the time in which the limit gives its whole amount. It is zero
@@ -102,9 +103,9 @@ type Usage struct {
 	ClaimedTier string
 	// Seats is the account's or else the subject's, and zero if neither has any set.
 	Seats int64
-	// NextAt, unless it is zero, is when NextTier and NextSeats take effect. Either may
-	// be zero, for no change.
-	NextAt    time.Time
+	// NextAt is when a scheduled change takes effect, and zero if there is none.
+	NextAt time.Time
+	// NextTier and NextSeats are what it sets. Either is zero if it stays as it is.
 	NextTier  string
 	NextSeats int64
 	// Denied is true if the tier is denied, except under policies that let it in.

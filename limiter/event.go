@@ -41,7 +41,8 @@ type Verdict struct {
 	// has no effect.
 	Refused bool
 	Shadow  bool
-	Hidden  bool
+	// Hidden is true for a limit that appears in no header or usage answer.
+	Hidden bool
 }
 
 // A QuotaAlert says that a request took a quota to 80% or 100% of its allowance, or

@@ -33,7 +33,7 @@ type Limit struct {
 	// PerSeat multiplies Amount and Refill by the seats of the counter's owner.
 	PerSeat bool
 	// MaxOverage is how far a quota may be used past its allowance and its
-	// owner's credits, in each period.
+	// owner's credits, in each period. Zero allows no overage.
 	MaxOverage int64
 
 	// By says whose counter is charged. Empty means [ByCaller].

@@ -18,8 +18,8 @@ type Receipt struct {
 	Outcome Outcome
 	// Violated names the limits that refused, hidden ones too.
 	Violated []string
-	// Status is the response's, or what was passed to Done. Outside Gin, work that
-	// was not allowed has the status that a route would answer with.
+	// Status is the HTTP status of the response, or the one that was passed to Done.
+	// Outside Gin, work that was not allowed has the one that a route would answer with.
 	Status int
 	// HungUp is true if the client left before the handlers returned.
 	HungUp bool

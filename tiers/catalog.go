@@ -118,7 +118,7 @@ type Extra struct {
 	Name string
 	// Add comes on top of the limit's amount, in each window or period.
 	Add int64
-	// MaxOverage replaces the quota's own, if the customer owns its counter. Only a
-	// lasting override can set it.
+	// MaxOverage replaces the quota's own, if the customer owns its counter. Nil leaves
+	// that as it is, and zero allows no overage. Only a lasting override can set it.
 	MaxOverage *int64
 }

@@ -33,6 +33,7 @@ type Patch struct {
 	// Anchor later than any that has restarted the customer, so a retry is safe.
 	RestartPeriod bool
 
+	// Seats multiplies the customer's limits that are per seat. Zero clears it, which leaves one seat.
 	Seats *int64
 	// Next schedules a change of tier or seats, in the lasting override. A stored
 	// one whose time has come is folded in before the patch is applied. One that is
@@ -41,11 +42,13 @@ type Patch struct {
 	// Extras replace the override's extras of the same name, and add the others.
 	// Each must name a limit of some tier or policy, or of the customer's overrides.
 	Extras []tiers.Extra
-	// RemoveExtras is to Extras what RemoveLimits is to Limits.
+	// RemoveExtras names extras to take out, before Extras are laid on. Names
+	// that the override lacks are ignored.
 	RemoveExtras []string
 	// Sequence is the billing system's order of events, for patches that each carry
 	// the whole subscription. A patch with a lower one than the highest that this
-	// override has been given changes nothing, and is no error. See [Store.Sequence].
+	// override has been given changes nothing, and is no error. Zero is a number
+	// like any other; to forget the highest, call [Store.ClearSequence].
 	Sequence *int64
 }
 
