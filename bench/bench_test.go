@@ -27,8 +27,8 @@ func TestRatioIsTheMedianOfTheRounds(t *testing.T) {
 	}
 	// The fast peer's ratios are 2, 2 and 10; the ratio of the medians would be 10.
 	results := []result{timed(ours, 10, 100, 20), timed("slow", 900, 900, 900), timed("fast", 20, 200, 200)}
-	if v := speedAgainstFastest(2)(results); v.measured != "2.00×" || !v.met || !strings.Contains(v.what, "against fast") {
-		t.Errorf("got %+v, want 2× against the fast peer, met", v)
+	if v := speedAgainst("fast", 2)(results); v.measured != "2.00×" || !v.met {
+		t.Errorf("got %+v, want 2×, met", v)
 	}
 	if v := speedAgainst("fast", 2.1)(results); v.met {
 		t.Errorf("got %+v, want it short", v)

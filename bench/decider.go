@@ -97,18 +97,29 @@ func auditOf(used func(string) (int, error), keys []string, uncounted int) func(
 		return nil
 	}
 	return func(done int) error {
-		counted := 0
-		for _, key := range keys {
-			n, err := used(key)
-			if err != nil {
-				return err
-			}
-			counted += n
+		counted, err := sumOf(used, keys)
+		if err != nil {
+			return err
 		}
-		if counted < done || counted > done+uncounted {
-			return fmt.Errorf("%d requests were admitted, but its counters hold %d; "+
-				"if a stall made Redis time out, run again on a quiet machine", done, counted)
-		}
-		return nil
+		return checkCounted(counted, done, uncounted)
 	}
+}
+
+func sumOf(used func(string) (int, error), keys []string) (sum int, err error) {
+	for _, key := range keys {
+		n, err := used(key)
+		if err != nil {
+			return 0, err
+		}
+		sum += n
+	}
+	return sum, nil
+}
+
+func checkCounted(counted, done, uncounted int) error {
+	if counted < done || counted > done+uncounted {
+		return fmt.Errorf("%d requests were admitted, but its counters hold %d; "+
+			"if a stall made Redis time out, run again on a quiet machine", done, counted)
+	}
+	return nil
 }

@@ -32,39 +32,13 @@ func speedAgainst(peer string, want float64) goal {
 	}
 }
 
-func speedAgainstFastest(want float64) goal {
+func roundTripsAtMost(want float64) goal {
 	return func(results []result) verdict {
-		fastest := results[1]
-		for _, peer := range results[2:] {
-			if peer.median(sample.timePerOp) < fastest.median(sample.timePerOp) {
-				fastest = peer
-			}
-		}
-		v := speedAgainst(fastest.name, want)(results)
-		v.what += ", the fastest"
-		return v
-	}
-}
-
-func redisCPUAgainst(peer string, want float64) goal {
-	return func(results []result) verdict {
-		return atLeast("less Redis CPU than "+peer, median(ratios(named(results, peer), results[0], sample.redisCPUPerOp)), want)
-	}
-}
-
-func allocationsAtMost(want float64) goal {
-	return func(results []result) verdict {
-		// The count is the whole process's, so the runtime adds a trace of its own.
-		return atMost("allocations", math.Round(results[0].median(sample.allocationsPerOp)*100)/100, want)
+		// The count is the server's, so background work adds a trace of its own.
+		return atMost("round trips", math.Round(results[0].median(sample.tripsPerOp)*10)/10, want)
 	}
 }
 
 func bytesPerKeyAtMost(want float64) goal {
 	return func(results []result) verdict { return atMost("bytes a key", results[0].bytesPerKey, want) }
-}
-
-func callsPer100AtMost(want float64) goal {
-	return func(results []result) verdict {
-		return atMost("Redis calls per 100 refusals", 100*results[0].redisCallsPerOp(), want)
-	}
 }

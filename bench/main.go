@@ -25,6 +25,8 @@ type settings struct {
 	algorithm limiter.Algorithm
 	profile   string
 	quick     bool
+	// patient gives Redis a long deadline, so that a busy machine fails no run.
+	patient bool
 }
 
 // size cuts a large population down for a quick run.
@@ -60,7 +62,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		return err
 	}
 	if s.quick {
-		s.rounds, s.roundTime = 2, 10*time.Millisecond
+		s.rounds, s.roundTime, s.patient = 2, 10*time.Millisecond, true
 	}
 	s.algorithm = limiter.Algorithm(*algorithm)
 

@@ -97,23 +97,33 @@ func overLimit(rr *rowRun) ([]contestant, error) {
 }
 
 func (rr *rowRun) oursOnRedis(d *deployment, catalog *tiers.Catalog) (decider, error) {
-	var options []redisstore.Option
-	if rr.quick {
-		// A smoke test must not fail because a busy machine stalled Redis.
+	return rr.ourDecider(ratelimit.Config{Tiers: catalog, Counter: rr.newRedisCounter(d.connect())})
+}
+
+func (rr *rowRun) newRedisCounter(client redis.UniversalClient, options ...redisstore.Option) *redisstore.Counter {
+	if rr.patient {
 		options = append(options, redisstore.WithTimeout(30*time.Second))
 	}
-	return rr.ourDecider(ratelimit.Config{Tiers: catalog, Counter: redisstore.New(d.connect(), options...)})
+	return redisstore.New(client, options...)
+}
+
+func autoPipelined(client redis.UniversalClient) (*redis.AutoPipeliner, error) {
+	pipeliner, err := client.(interface {
+		AutoPipeline() (*redis.AutoPipeliner, error)
+	}).AutoPipeline()
+	if err != nil {
+		return nil, fmt.Errorf("starting auto-pipelining: %w", err)
+	}
+	return pipeliner, nil
 }
 
 func ululeOnRedis(d *deployment, name string, amount int) (decider, error) {
-	var client ululeredis.Client = d.connect()
-	prefix := ululecore.DefaultPrefix
+	plain := d.connect()
+	client, prefix := ululeredis.Client(plain), ululecore.DefaultPrefix
 	if name == pipelinedUlule {
-		pipeliner, err := client.(interface {
-			AutoPipeline() (*redis.AutoPipeliner, error)
-		}).AutoPipeline()
+		pipeliner, err := autoPipelined(plain)
 		if err != nil {
-			return decider{}, fmt.Errorf("starting auto-pipelining: %w", err)
+			return decider{}, err
 		}
 		client, prefix = pipeliner, "batched"
 	}

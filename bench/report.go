@@ -64,7 +64,7 @@ func printReport(out io.Writer, r report) {
 		fmt.Fprint(table, "bytes/key\t")
 	}
 	if onRedis {
-		fmt.Fprint(table, "Redis CPU/op\tcalls/op\t")
+		fmt.Fprint(table, "Redis CPU/op\tscripts/op\tround trips/op\t")
 	}
 	fmt.Fprintln(table, "ratio")
 	for _, c := range r.results {
@@ -75,7 +75,7 @@ func printReport(out io.Writer, r report) {
 			fmt.Fprintf(table, "%.0f\t", c.bytesPerKey)
 		}
 		if onRedis {
-			fmt.Fprintf(table, "%s\t%.3g\t", duration(c.median(sample.redisCPUPerOp)), c.redisCallsPerOp())
+			fmt.Fprintf(table, "%s\t%.3g\t%.3g\t", duration(c.median(sample.redisCPUPerOp)), c.redisCallsPerOp(), c.median(sample.tripsPerOp))
 		}
 		if perRound := ratios(c, first, sample.timePerOp); c.name != first.name {
 			fmt.Fprintf(table, "%s (%.2f–%.2f)", times(median(perRound)), quantile(perRound, 0.25), quantile(perRound, 0.75))

@@ -59,6 +59,22 @@ func (s stack) repeating(headers []string) *loop {
 	return &loop{inputs: len(headers), beforeBatch: d.reset, do: func(i int) error { return d.get(workPath, headers[i]) }}
 }
 
+// repeatingTogether is repeating for several goroutines. Emptying their writers is on
+// the clock, for every contestant.
+func (s stack) repeatingTogether(headers []string, goroutines int) *loop {
+	free := make(chan *driver, goroutines)
+	for range goroutines {
+		free <- newDriver(s.router)
+	}
+	return &loop{inputs: len(headers), goroutines: goroutines, do: func(i int) error {
+		d := <-free
+		err := d.get(workPath, headers[i])
+		d.reset()
+		free <- d
+		return err
+	}}
+}
+
 // A driver sends requests in-process and allocates nothing. It has a writer for
 // each request of a batch, so that emptying them stays off the clock.
 type driver struct {

@@ -16,6 +16,7 @@ type sample struct {
 func (s sample) timePerOp() float64        { return float64(s.took) / float64(s.ops) }
 func (s sample) allocationsPerOp() float64 { return float64(s.allocations) / float64(s.ops) }
 func (s sample) redisCPUPerOp() float64    { return float64(s.redis.cpu) / float64(s.ops) }
+func (s sample) tripsPerOp() float64       { return float64(s.redis.trips) / float64(s.ops) }
 
 // A result is all that was measured of one contestant.
 type result struct {

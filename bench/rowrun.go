@@ -48,7 +48,7 @@ type contestant struct {
 }
 
 // buildEach makes a contestant of every item.
-func buildEach[T deciderFactory | string](items []T, build func(T) (contestant, error)) ([]contestant, error) {
+func buildEach[T deciderFactory | planFactory | string](items []T, build func(T) (contestant, error)) ([]contestant, error) {
 	contestants := make([]contestant, len(items))
 	for i, item := range items {
 		var err error

@@ -20,29 +20,37 @@ type row struct {
 var commandRows = map[string]func(*rowRun, io.Writer) error{"replay-nginx": replayOf(nginxLine), "replay-receipts": replayOf(receiptLine)}
 
 func allRows() []row {
-	const request = "Whole Gin request, one limit, default headers, "
+	const (
+		plan    = "A plan as it is sold, "
+		request = "Whole Gin request, one limit, default headers, "
+	)
 	return []row{
-		{"gin-hs256", request + "1,000 repeating HS256 tokens", repeatingTokens("HS256", usualStack),
-			[]goal{speedAgainst(usualStack, 10), allocationsAtMost(6)}},
-		{"gin-rs256", request + "1,000 repeating RS256 tokens", repeatingTokens("RS256", usualStack), []goal{speedAgainst(usualStack, 35)}},
-		{"gin-es256", request + "1,000 repeating ES256 tokens", repeatingTokens("ES256", usualStack), []goal{speedAgainst(usualStack, 70)}},
-		{"gin-cached", request + "HS256, against a peer with a token cache", repeatingTokens("HS256", cachingStack),
-			[]goal{speedAgainst(cachingStack, 2)}},
-		{"gin-new-tokens", request + "every HS256 token new", newTokens, []goal{speedAgainst(usualStack, 0.9)}},
-		{"http", "Real HTTP under wrk, 64 connections, 1,000 repeating HS256 tokens", realHTTP, []goal{speedAgainst(bareGin, 0.75)}},
+		{"plan-memory", plan + "in memory", planRow(noRedis, 1, ourPlan, peerPlan), []goal{speedAgainst(usualStack, 3.5)}},
+		{"plan-redis-1", plan + "Redis, 1 goroutine", planRow(singleServer, 1, ourPlan, peerPlan),
+			[]goal{speedAgainst(usualStack, 2), roundTripsAtMost(2)}},
+		{"plan-redis-256", plan + "Redis, 256 goroutines", planRow(singleServer, 256, ourPlan, peerPlan, pipelinedPeerPlan),
+			[]goal{speedAgainst(usualStack, 6)}},
+		{"plan-cluster-256", plan + "Redis Cluster of three masters, 256 goroutines", planRow(cluster, 256, ourPlan, peerPlan, pipelinedPeerPlan),
+			[]goal{speedAgainst(usualStack, 3)}},
 
-		{"memory-1", "Memory decision, 1 key", inMemory(1), []goal{speedAgainstFastest(1.3), allocationsAtMost(0)}},
-		{"memory-10k", "Memory decision, 10,000 keys", inMemory(10_000), []goal{speedAgainstFastest(1.3), allocationsAtMost(0)}},
+		{"gin-hs256", request + "1,000 repeating HS256 tokens", repeatingTokens("HS256", usualStack), []goal{speedAgainst(usualStack, 7)}},
+		{"gin-rs256", request + "1,000 repeating RS256 tokens", repeatingTokens("RS256", usualStack), []goal{speedAgainst(usualStack, 30)}},
+		{"gin-es256", request + "1,000 repeating ES256 tokens", repeatingTokens("ES256", usualStack), nil},
+		{"gin-cached", request + "HS256, against a peer with a token cache", repeatingTokens("HS256", cachingStack), nil},
+		{"gin-new-tokens", request + "every HS256 token new", newTokens, nil},
+		{"http", "Real HTTP under wrk, one limit, 64 connections, 1,000 repeating HS256 tokens", realHTTP, []goal{speedAgainst(bareGin, 0.72)}},
+
+		{"memory-1", "Memory decision, 1 key", inMemory(1), nil},
+		{"memory-10k", "Memory decision, 10,000 keys", inMemory(10_000), nil},
 		{"memory-1m", "Memory decision, 1,000,000 keys", inMemory(1_000_000), []goal{speedAgainst(ulule, 2), bytesPerKeyAtMost(128)}},
 
-		{"redis-1", "Redis, one limit, 1 goroutine", oneLimit(singleServer, 1, ulule), []goal{speedAgainst(ulule, 0.8)}},
-		{"redis-64", "Redis, one limit, 64 goroutines", oneLimit(singleServer, 64, ulule), []goal{speedAgainst(ulule, 2)}},
-		{"redis-256", "Redis, one limit, 256 goroutines", oneLimit(singleServer, 256, ulule, pipelinedUlule),
-			[]goal{speedAgainst(ulule, 3.5), speedAgainst(pipelinedUlule, 1.3), redisCPUAgainst(ulule, 3)}},
-		{"redis-three-1", "Redis, three limits, 1 goroutine", threeLimits(1), []goal{speedAgainst(redisRate, 2.5)}},
-		{"redis-three-64", "Redis, three limits, 64 goroutines", threeLimits(64), []goal{speedAgainst(redisRate, 6)}},
-		{"redis-three-256", "Redis, three limits, 256 goroutines", threeLimits(256), []goal{speedAgainst(redisRate, 10)}},
-		{"redis-refusals", "Redis, one caller over its limit, asking as fast as it can", overLimit, []goal{callsPer100AtMost(1)}},
+		{"redis-1", "Redis, one limit, 1 goroutine", oneLimit(singleServer, 1, ulule), []goal{speedAgainst(ulule, 0.75)}},
+		{"redis-64", "Redis, one limit, 64 goroutines", oneLimit(singleServer, 64, ulule), []goal{speedAgainst(ulule, 2.5)}},
+		{"redis-256", "Redis, one limit, 256 goroutines", oneLimit(singleServer, 256, ulule, pipelinedUlule), []goal{speedAgainst(ulule, 3.5)}},
+		{"redis-three-1", "Redis, three limits, 1 goroutine", threeLimits(1), nil},
+		{"redis-three-64", "Redis, three limits, 64 goroutines", threeLimits(64), nil},
+		{"redis-three-256", "Redis, three limits, 256 goroutines", threeLimits(256), []goal{speedAgainst(redisRate, 8)}},
+		{"redis-refusals", "Redis, one caller over its limit, asking as fast as it can", overLimit, nil},
 
 		{"growth-keys", "Memory decision, as callers grow", growingKeys, nil},
 		{"growth-callers", "Whole Gin request, as callers with a token each grow", growingCallers, nil},

@@ -26,6 +26,8 @@ type deployment struct {
 	connect func() redis.UniversalClient
 	// nodes are for reading the servers' statistics.
 	nodes []*redis.Client
+	// readings counts the calls for statistics, which are no contestant's round trips.
+	readings int
 }
 
 // redisLoad is the servers' work so far, or between two readings.
@@ -33,10 +35,13 @@ type redisLoad struct {
 	cpu time.Duration
 	// calls counts scripts run.
 	calls int
+	// trips counts the servers' reads from their clients. A round trip is one read, unless
+	// it is too large for that.
+	trips int
 }
 
 func (l redisLoad) since(before redisLoad) redisLoad {
-	return redisLoad{l.cpu - before.cpu, l.calls - before.calls}
+	return redisLoad{l.cpu - before.cpu, l.calls - before.calls, l.trips - before.trips}
 }
 
 func (d *deployment) load() (total redisLoad, err error) {
@@ -45,6 +50,7 @@ func (d *deployment) load() (total redisLoad, err error) {
 		if err != nil {
 			return total, fmt.Errorf("reading Redis's statistics: %w", err)
 		}
+		d.readings++
 		for line := range strings.Lines(info) {
 			switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); name {
 			case "used_cpu_sys", "used_cpu_user":
@@ -55,12 +61,17 @@ func (d *deployment) load() (total redisLoad, err error) {
 				var calls int
 				_, err = fmt.Sscanf(value, "calls=%d", &calls)
 				total.calls += calls
+			case "total_reads_processed":
+				var reads int
+				reads, err = strconv.Atoi(value)
+				total.trips += reads
 			}
 			if err != nil {
 				return total, fmt.Errorf("reading Redis's line %q: %w", line, err)
 			}
 		}
 	}
+	total.trips -= d.readings
 	return total, nil
 }
 

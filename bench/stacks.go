@@ -88,8 +88,7 @@ func (s stack) checkIdentity(name string, tokens *issuer) error {
 	if who := s.get("/me", genuine).Body.String(); who != "trial-c "+tier {
 		return fmt.Errorf("%s told a handler that the caller is %q", name, who)
 	}
-	mismatched := other[:strings.LastIndex(other, ".")] + genuine[strings.LastIndex(genuine, "."):]
-	if s.get(workPath, mismatched).Code == http.StatusOK {
+	if s.get(workPath, withSignatureOf(other, genuine)).Code == http.StatusOK {
 		return fmt.Errorf("%s admitted a token with another's signature", name)
 	}
 	return nil
@@ -113,32 +112,41 @@ func (rr *rowRun) ourStack(catalog *tiers.Catalog, tokens *issuer) (stack, error
 // peerStack builds golang-jwt in front of ulule, at its fastest: one parser, typed
 // claims, one c.Set.
 func peerStack(amount int, tokens *issuer, cached bool) stack {
+	verify := verifier(tokens)
+	if cached {
+		verify = withCache(verify)
+	}
+	l := newUlule(ululememory.NewStore(), amount)
+	router := newRouter(authenticate(verify), ululegin.NewMiddleware(l, bySubject))
+	router.GET("/me", func(c *gin.Context) { c.String(http.StatusOK, "%s %s", claimsOf(c).Subject, claimsOf(c).Tier) })
+	return stack{router, ululeDecider(l).used}
+}
+
+// verifier returns a function that gives a token's claims, or nil if it is not valid.
+func verifier(tokens *issuer) func(token string) *claims {
 	parser := jwt.NewParser(jwt.WithValidMethods([]string{tokens.method.Alg()}), jwt.WithExpirationRequired())
-	verify := func(token string) *claims {
+	return func(token string) *claims {
 		who := new(claims)
 		if _, err := parser.ParseWithClaims(token, who, tokens.keyfunc); err != nil {
 			return nil
 		}
 		return who
 	}
-	if cached {
-		verify = withCache(verify)
-	}
-	authenticate := func(c *gin.Context) {
+}
+
+func authenticate(verify func(token string) *claims) gin.HandlerFunc {
+	return func(c *gin.Context) {
 		if who := verify(strings.TrimPrefix(c.GetHeader("Authorization"), "Bearer ")); who != nil {
 			c.Set("claims", who)
 		} else {
 			c.AbortWithStatus(http.StatusUnauthorized)
 		}
 	}
-	claimsOf := func(c *gin.Context) *claims { return c.MustGet("claims").(*claims) }
-
-	l := newUlule(ululememory.NewStore(), amount)
-	router := newRouter(authenticate,
-		ululegin.NewMiddleware(l, ululegin.WithKeyGetter(func(c *gin.Context) string { return claimsOf(c).Subject })))
-	router.GET("/me", func(c *gin.Context) { c.String(http.StatusOK, "%s %s", claimsOf(c).Subject, claimsOf(c).Tier) })
-	return stack{router, ululeDecider(l).used}
 }
+
+func claimsOf(c *gin.Context) *claims { return c.MustGet("claims").(*claims) }
+
+var bySubject = ululegin.WithKeyGetter(func(c *gin.Context) string { return claimsOf(c).Subject })
 
 // withCache puts the cheapest cache that honours expiry in front of verify:
 // unbounded, and keyed by the token itself.

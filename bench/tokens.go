@@ -21,7 +21,8 @@ import (
 
 type claims struct {
 	jwt.RegisteredClaims
-	Tier string `json:"tier"`
+	Tier    string `json:"tier"`
+	Account string `json:"account,omitempty"`
 }
 
 // An issuer signs tokens, no two of them alike.
@@ -68,9 +69,13 @@ func (i *issuer) config() ratelimit.JWT {
 
 // bearer returns an Authorization header.
 func (i *issuer) bearer(subject string) string {
+	return i.bearerOf(ratelimit.Caller{Subject: subject, Tier: tier})
+}
+
+func (i *issuer) bearerOf(who ratelimit.Caller) string {
 	now := time.Now()
-	token, err := jwt.NewWithClaims(i.method, claims{Tier: tier, RegisteredClaims: jwt.RegisteredClaims{
-		Subject: subject, ID: strconv.FormatInt(i.serial.Add(1), 10), IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(window)),
+	token, err := jwt.NewWithClaims(i.method, claims{Tier: who.Tier, Account: who.Account, RegisteredClaims: jwt.RegisteredClaims{
+		Subject: who.Subject, ID: strconv.FormatInt(i.serial.Add(1), 10), IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(window)),
 	}}).SignedString(i.private)
 	if err != nil {
 		panic(err) // the key was made for the method
