@@ -97,6 +97,9 @@ type Charge struct {
 	Cost int64
 	// NeedsRoom makes a Cost of zero fit, in Take, only where a Cost of 1 would.
 	NeedsRoom bool
+	// Awaited says that the request will wait if it is refused this permit, so a remote
+	// backend should tell of the next one that is freed.
+	Awaited bool
 	// Anchor is the owner's billing anchor, or zero.
 	Anchor int64
 	// Epoch, if it is not zero, makes what a quota spends or gives back part of this

@@ -81,7 +81,8 @@ func TestTheDocumentedACLIsEnough(t *testing.T) {
 	}
 	// This covers the script's branches that nothing above has reached.
 	for _, call := range regexp.MustCompile(`call\('(\w+)'`).FindAllStringSubmatch(redisstore.ScriptSource(), -1) {
-		if !slices.Contains(rules, "+"+strings.ToLower(call[1])) {
+		// The script does without PUBLISH if that is denied.
+		if call[1] != "PUBLISH" && !slices.Contains(rules, "+"+strings.ToLower(call[1])) {
 			t.Errorf("the script calls %s, which is not listed", call[1])
 		}
 	}

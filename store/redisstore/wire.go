@@ -171,6 +171,8 @@ func chargeItem(a action, c *count.Charge, serverTime int64) item {
 		it.step = r.Refill
 	case r.Kind == count.Sliding:
 		it.step = r.Segment
+	case r.Kind == count.Concurrency && c.Awaited:
+		it.step = 1
 	case r.Kind == count.Fixed && a == actionUndo && c.Reset == r.Window:
 		// A whole window was left, so this charge opened it.
 		it.step = -1
