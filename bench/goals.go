@@ -32,6 +32,13 @@ func speedAgainst(peer string, want float64) goal {
 	}
 }
 
+func timeAgainstAtMost(other, what string, want float64) goal {
+	return func(results []result) verdict {
+		ratio := median(ratios(results[0], named(results, other), sample.timePerOp))
+		return verdict{"time against " + what, times(ratio), fmt.Sprintf("≤ %g×", want), ratio <= want}
+	}
+}
+
 func roundTripsAtMost(want float64) goal {
 	return func(results []result) verdict {
 		// The count is the server's, so background work adds a trace of its own.

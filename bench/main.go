@@ -50,12 +50,12 @@ func main() {
 func run(ctx context.Context, args []string, out io.Writer) error {
 	var s settings
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	patterns := flags.String("rows", "*", "the `rows` to run, separated by commas; * matches any text")
+	patterns := flags.String("rows", "*", "the `rows` to run, separated by commas; * matches any text, and goals is every row with a goal")
 	list := flags.Bool("list", false, "list the rows and run none")
 	algorithm := flags.String("algorithm", string(limiter.FixedWindow),
 		"ratelimit's algorithm in rows with one limit: fixed_window, as ulule's, or token_bucket")
 	flags.IntVar(&s.rounds, "rounds", 15, "rounds for each contestant; wrk runs half as many")
-	flags.DurationVar(&s.roundTime, "round-time", 50*time.Millisecond, "length of a round; twice that on Redis, and 1s under wrk")
+	flags.DurationVar(&s.roundTime, "round-time", 50*time.Millisecond, "length of a round; twice that on Redis, four times for the plan, and 1s under wrk")
 	flags.StringVar(&s.profile, "cpuprofile", "", "after one row's rounds, profile ratelimit alone for 5s into this `file`")
 	flags.BoolVar(&s.quick, "quick", false, "a smoke test: every check, with two tiny rounds and small populations")
 	if err := flags.Parse(args); err != nil {
@@ -78,8 +78,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		return fmt.Errorf("-algorithm is %q; want fixed_window or token_bucket", s.algorithm)
 	case s.profile != "" && len(chosen) != 1:
 		return fmt.Errorf("-cpuprofile takes one row, and %d are chosen; name one with -rows", len(chosen))
-	case s.profile != "" && commandRows[chosen[0].name] != nil:
-		return fmt.Errorf("-cpuprofile cannot profile %s, which runs in a process of its own", chosen[0].name)
+	case s.profile != "" && wholeRows[chosen[0].name] != nil:
+		return fmt.Errorf("-cpuprofile cannot profile %s, which has no rounds", chosen[0].name)
 	case *list:
 		printRows(out, chosen)
 		return nil
@@ -102,26 +102,37 @@ func runRows(ctx context.Context, s settings, chosen []row, out io.Writer) error
 			return errors.New("interrupted")
 		}
 		fmt.Fprintf(out, "\n%s: %s\n", r.name, r.title)
-		var results []result
-		var err error
-		if runCommand := commandRows[r.name]; runCommand != nil {
-			rr := &rowRun{settings: s, ctx: ctx}
-			err = runCommand(rr, out)
-			rr.close()
-		} else {
-			results, err = runRow(ctx, s, r)
-		}
+		done, err := reportRow(ctx, s, r, out)
 		if err != nil {
 			fmt.Fprintln(out, "  failed:", err)
 			failures = append(failures, fmt.Errorf("%s: %w", r.name, err))
 			continue
 		}
-		if results != nil {
-			reports = append(reports, report{r, results})
-			printReport(out, report{r, results})
-		}
+		printVerdicts(out, done.verdicts)
+		reports = append(reports, done)
 	}
 	printSummary(out, reports)
 	fmt.Fprintf(out, "\nTook %v.\n", time.Since(start).Round(time.Second))
 	return errors.Join(failures...)
+}
+
+// reportRow runs a row, prints its figures, and judges them.
+func reportRow(ctx context.Context, s settings, r row, out io.Writer) (report, error) {
+	if runWhole := wholeRows[r.name]; runWhole != nil {
+		dropGarbage()
+		rr := &rowRun{settings: s, ctx: ctx}
+		defer rr.close()
+		verdicts, err := runWhole(rr, out)
+		return report{row: r.name, verdicts: verdicts}, err
+	}
+	results, err := runRow(ctx, s, r)
+	if err != nil {
+		return report{}, err
+	}
+	printResults(out, results)
+	done := report{row: r.name, results: results}
+	for _, judge := range r.goals {
+		done.verdicts = append(done.verdicts, judge(results))
+	}
+	return done, nil
 }

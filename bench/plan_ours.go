@@ -33,7 +33,7 @@ var ourPlan = planFactory{ours, func(rr *rowRun, s planSetting, requests int) (p
 	if err != nil {
 		return planStack{}, err
 	}
-	app.router.GET(workPath, ratelimit.RequireCaller(), ratelimit.Policy(planPolicy), ratelimit.Cost(estimatedCost), func(c *gin.Context) {
+	app.route(func(c *gin.Context) {
 		ratelimit.Settle(c, settledCost)
 		c.Status(http.StatusOK)
 	})
@@ -87,6 +87,12 @@ func (rr *rowRun) newPlanApp(s planSetting, catalog *tiers.Catalog, prefix strin
 	}
 	app.router.Use(app.limiter.Middleware())
 	return app, nil
+}
+
+// route adds the plan's route. Like the peer's, it refuses a caller without a valid token.
+func (app *planApp) route(handlers ...gin.HandlerFunc) {
+	annotations := []gin.HandlerFunc{ratelimit.RequireCaller(), ratelimit.Policy(planPolicy), ratelimit.Cost(estimatedCost)}
+	app.router.GET(workPath, append(annotations, handlers...)...)
 }
 
 // openDatabase returns a new SQLite file that holds the catalog.

@@ -20,8 +20,10 @@ var peerModules = []string{
 }
 
 type report struct {
-	row     row
-	results []result
+	row string
+	// results is nil for a row without contestants.
+	results  []result
+	verdicts []verdict
 }
 
 func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 2, ' ', 0) }
@@ -55,8 +57,8 @@ func printConditions(ctx context.Context, out io.Writer, s settings) {
 	}
 }
 
-func printReport(out io.Writer, r report) {
-	first := r.results[0]
+func printResults(out io.Writer, results []result) {
+	first := results[0]
 	onRedis := first.median(sample.redisCPUPerOp) > 0
 	table := newTable(out)
 	fmt.Fprint(table, "  \ttime/op\tops/s\tallocs/op\tp99\t")
@@ -67,7 +69,7 @@ func printReport(out io.Writer, r report) {
 		fmt.Fprint(table, "Redis CPU/op\tscripts/op\tround trips/op\t")
 	}
 	fmt.Fprintln(table, "ratio")
-	for _, c := range r.results {
+	for _, c := range results {
 		perOp := c.median(sample.timePerOp)
 		fmt.Fprintf(table, "  %s\t%s\t%s\t%.1f\t%s\t", c.name, duration(perOp), grouped(int(1e9/perOp)),
 			c.median(sample.allocationsPerOp), duration(float64(c.p99)))
@@ -83,14 +85,16 @@ func printReport(out io.Writer, r report) {
 		fmt.Fprintln(table)
 	}
 	table.Flush()
-	for _, judge := range r.row.goals {
-		v := judge(r.results)
+}
+
+func printVerdicts(out io.Writer, verdicts []verdict) {
+	for _, v := range verdicts {
 		fmt.Fprintf(out, "  %s: %s, goal %s: %s\n", v.what, v.measured, v.goal, v.word())
 	}
 }
 
 func printSummary(out io.Writer, reports []report) {
-	if !slices.ContainsFunc(reports, func(r report) bool { return r.row.goals != nil }) {
+	if !slices.ContainsFunc(reports, func(r report) bool { return r.verdicts != nil }) {
 		return
 	}
 	fmt.Fprintln(out, "\nGoals, with ratelimit's own time, allocations and p99:")
@@ -98,11 +102,13 @@ func printSummary(out io.Writer, reports []report) {
 	defer table.Flush()
 	fmt.Fprintln(table, "row\ttime/op\tallocs/op\tp99\tfigure\tmeasured\tgoal\tverdict")
 	for _, r := range reports {
-		us := r.results[0]
-		for _, judge := range r.row.goals {
-			v := judge(r.results)
-			fmt.Fprintf(table, "%s\t%s\t%.1f\t%s\t%s\t%s\t%s\t%s\n", r.row.name, duration(us.median(sample.timePerOp)),
-				us.median(sample.allocationsPerOp), duration(float64(us.p99)), v.what, v.measured, v.goal, v.word())
+		own := "\t\t"
+		if r.results != nil {
+			us := r.results[0]
+			own = fmt.Sprintf("%s\t%.1f\t%s", duration(us.median(sample.timePerOp)), us.median(sample.allocationsPerOp), duration(float64(us.p99)))
+		}
+		for _, v := range r.verdicts {
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", r.row, own, v.what, v.measured, v.goal, v.word())
 		}
 	}
 }

@@ -16,14 +16,33 @@ type row struct {
 	goals       []goal
 }
 
-// commandRows has, by name, the rows that run the command once. They have no contestants, and print their own figures.
-var commandRows = map[string]func(*rowRun, io.Writer) error{"replay-nginx": replayOf(nginxLine), "replay-receipts": replayOf(receiptLine)}
+// withGoals is the pattern that chooses every row with a goal.
+const withGoals = "goals"
+
+// wholeRows has, by name, the rows that run once. They have no contestants, and print their own figures.
+var wholeRows = map[string]func(*rowRun, io.Writer) ([]verdict, error){
+	waitersRow: runWaiters, "replay-nginx": withoutGoals(replayOf(nginxLine)), "replay-receipts": withoutGoals(replayOf(receiptLine)),
+}
+
+func withoutGoals(run func(*rowRun, io.Writer) error) func(*rowRun, io.Writer) ([]verdict, error) {
+	return func(rr *rowRun, out io.Writer) ([]verdict, error) { return nil, run(rr, out) }
+}
+
+func (r row) matches(pattern string) bool {
+	if pattern == withGoals {
+		return r.goals != nil || r.name == waitersRow
+	}
+	ok, _ := path.Match(pattern, r.name) // a malformed pattern matches nothing, and is reported as such
+	return ok
+}
 
 func allRows() []row {
 	const (
 		plan    = "A plan as it is sold, "
+		metered = "The plan with two meters, credits and seats, against the plain plan, Redis, "
 		request = "Whole Gin request, one limit, default headers, "
 	)
+	nearPlainPlan := []goal{timeAgainstAtMost(ours, "the plain plan", 1.25)}
 	return []row{
 		{"plan-memory", plan + "in memory", planRow(noRedis, 1, ourPlan, peerPlan), []goal{speedAgainst(usualStack, 3.5)}},
 		{"plan-redis-1", plan + "Redis, 1 goroutine", planRow(singleServer, 1, ourPlan, peerPlan),
@@ -32,6 +51,10 @@ func allRows() []row {
 			[]goal{speedAgainst(usualStack, 6)}},
 		{"plan-cluster-256", plan + "Redis Cluster of three masters, 256 goroutines", planRow(cluster, 256, ourPlan, peerPlan, pipelinedPeerPlan),
 			[]goal{speedAgainst(usualStack, 3)}},
+		{"plan-http", plan + "in memory, real HTTP under wrk, 64 connections", planOverHTTP, []goal{speedAgainst(bareGin, 0.65)}},
+		{"plan-metered-1", metered + "1 goroutine", planRow(singleServer, 1, meteredPlan, ourPlan), nearPlainPlan},
+		{"plan-metered-256", metered + "256 goroutines", planRow(singleServer, 256, meteredPlan, ourPlan), nearPlainPlan},
+		{name: waitersRow, title: "5,000 customers with one waiter each for a permit, Redis, two instances"},
 
 		{"gin-hs256", request + "1,000 repeating HS256 tokens", repeatingTokens("HS256", usualStack), []goal{speedAgainst(usualStack, 7)}},
 		{"gin-rs256", request + "1,000 repeating RS256 tokens", repeatingTokens("RS256", usualStack), []goal{speedAgainst(usualStack, 30)}},
@@ -73,8 +96,7 @@ func choose(patterns string) ([]row, error) {
 	for pattern := range strings.SplitSeq(patterns, ",") {
 		found := false
 		for _, r := range rows {
-			// A malformed pattern matches nothing, and is reported as such.
-			if ok, _ := path.Match(strings.TrimSpace(pattern), r.name); ok {
+			if r.matches(strings.TrimSpace(pattern)) {
 				wanted[r.name], found = true, true
 			}
 		}

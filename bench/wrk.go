@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -19,31 +20,68 @@ const connections = 64
 var wrkScript []byte
 
 func realHTTP(rr *rowRun) ([]contestant, error) {
-	program, err := installed("wrk")
+	tokens, keys := newHMACIssuer(), subjects(callers)
+	load, err := rr.prepareWrk(tokens.bearers(keys))
 	if err != nil {
 		return nil, err
+	}
+	return rr.stacks(tokens, []string{ours, usualStack, bareGin}, func(s stack) contestant {
+		return rr.serve(load, s.router, auditOf(s.used, keys, rr.uncountedByWrk()))
+	})
+}
+
+func planOverHTTP(rr *rowRun) ([]contestant, error) {
+	setting := rr.newPlanSetting(nil)
+	load, err := rr.prepareWrk(setting.bearers())
+	if err != nil {
+		return nil, err
+	}
+	contestants, err := buildEach([]planFactory{ourPlan, peerPlan}, func(factory planFactory) (contestant, error) {
+		s, err := factory.checkedStack(rr, setting)
+		if err != nil {
+			return contestant{}, err
+		}
+		c := rr.serve(load, s.router, func(done int) (err error) {
+			// The requests that wrk left in flight may still be running.
+			await(rr.ctx, func() bool { err = s.audit(done, rr.uncountedByWrk()); return err == nil })
+			return err
+		})
+		c.name = factory.name
+		return c, nil
+	})
+	bare := rr.serve(load, newRouter(), nil)
+	bare.name = bareGin
+	return append(contestants, bare), err
+}
+
+// prepareWrk halves the rounds, and returns a runner that sends the headers and lacks only a URL.
+func (rr *rowRun) prepareWrk(headers []string) (wrk, error) {
+	program, err := installed("wrk")
+	if err != nil {
+		return wrk{}, err
 	}
 	dir, err := rr.tempDir()
 	if err != nil {
-		return nil, err
+		return wrk{}, err
 	}
-	tokens, keys := newHMACIssuer(), subjects(callers)
-	for name, content := range map[string][]byte{"wrk.lua": wrkScript, "tokens": []byte(strings.Join(tokens.bearers(keys), "\n"))} {
+	for name, content := range map[string][]byte{"wrk.lua": wrkScript, "tokens": []byte(strings.Join(headers, "\n"))} {
 		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
-			return nil, err
+			return wrk{}, err
 		}
 	}
 	rr.rounds = (rr.rounds + 1) / 2
-	return rr.stacks(tokens, []string{ours, usualStack, bareGin}, func(s stack) contestant {
-		server := httptest.NewServer(s.router)
-		rr.onClose(server.Close)
-		// wrk does not count the requests that are in flight when a run ends.
-		uncounted := connections * rr.rounds
-		return contestant{
-			runner: &wrk{ctx: rr.ctx, program: program, dir: dir, url: server.URL + workPath},
-			audit:  auditOf(s.used, keys, uncounted),
-		}
-	})
+	return wrk{ctx: rr.ctx, program: program, dir: dir}, nil
+}
+
+// uncountedByWrk returns how many requests may have been in flight when rounds ended.
+func (rr *rowRun) uncountedByWrk() int { return connections * rr.rounds }
+
+// serve starts a server on loopback, and returns a contestant that loads it.
+func (rr *rowRun) serve(load wrk, handler http.Handler, audit func(done int) error) contestant {
+	server := httptest.NewServer(handler)
+	rr.onClose(server.Close)
+	load.url = server.URL + workPath
+	return contestant{runner: &load, audit: audit}
 }
 
 // A wrk is a runner that loads a server of this process from another one.
