@@ -21,7 +21,8 @@ var ErrUnknownPolicy = engine.ErrUnknownPolicy
 // A refusal or a denial is not an error. The errors are [ErrUnavailable], [ErrUnknownPolicy],
 // the context's if it is cancelled during a wait, and that of a negative cost or meter.
 func (l *Limiter) Allow(ctx context.Context, request Request, cost int64) (d Decision, err error) {
-	return l.core.Allow(ctx, &request, cost)
+	err = l.core.Allow(ctx, &request, cost, &d)
+	return d, err
 }
 
 // A Job is work that runs for a while: it holds its concurrency permits, and
@@ -37,8 +38,7 @@ type Job struct {
 // with an error, and must be ended with [Job.Done] if it is allowed.
 func (l *Limiter) Begin(ctx context.Context, request Request, cost int64) (*Job, error) {
 	job := new(Job)
-	var err error
-	if job.Decision, err = l.core.Begin(ctx, &request, cost, &job.ticket); err != nil {
+	if err := l.core.Begin(ctx, &request, cost, &job.ticket, &job.Decision); err != nil {
 		return nil, err
 	}
 	return job, nil

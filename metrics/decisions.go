@@ -79,18 +79,18 @@ func (d *decisions) newSeries(tier, policy string) *series {
 	}
 }
 
-func (d *decisions) observe(e limiter.Event) {
-	s := d.byTier.get(e.Tier).get(e.Policy)
+func (d *decisions) observe(e engine.Decision) {
+	s := d.byTier.get(e.Tier()).get(e.Policy)
 	if e.Waited > 0 {
 		s.waits.get(e.Outcome).Observe(e.Waited.Seconds())
 	}
 	switch e.Outcome {
 	case limiter.Allowed:
 		s.allowed.Inc()
-		s.countVerdicts(e.Limits)
+		s.countVerdicts(&e)
 	case limiter.Refused:
 		s.refused.Inc()
-		s.countVerdicts(e.Limits)
+		s.countVerdicts(&e)
 	case limiter.Denied:
 		s.denied.Inc()
 	case limiter.Unavailable:
@@ -104,13 +104,14 @@ func (d *decisions) observeMeter(use engine.MeterUse) {
 	d.byTier.get(use.Tier).get(use.Policy).meters.get(use.Meter).Add(float64(use.Units))
 }
 
-func (s *series) countVerdicts(verdicts []limiter.Verdict) {
-	for i := range verdicts {
-		v, byName := &verdicts[i], s.enforced
-		if v.Shadow {
+func (s *series) countVerdicts(e *engine.Decision) {
+	for i := range e.Len() {
+		limit, charge := e.Charge(i)
+		byName := s.enforced
+		if limit.Shadow {
 			byName = s.shadow
 		}
-		if counters := byName.get(v.Name); v.Refused {
+		if counters := byName.get(limit.Name); !charge.Fits {
 			counters.refused.Inc()
 		} else {
 			counters.allowed.Inc()

@@ -27,3 +27,6 @@ type Timer interface {
 
 // Duration converts microseconds.
 func Duration(micros int64) time.Duration { return time.Duration(micros) * time.Microsecond }
+
+// Seconds converts microseconds, and rounds up.
+func Seconds(micros int64) int64 { return (micros + 999_999) / 1_000_000 }

@@ -188,20 +188,23 @@ func (t *Ticket) conclude(waited time.Duration) {
 		t.open()
 	}
 	t.recordActivity()
-	observers := t.engine.observers.OfDecisions()
-	if t.who.Subject == "" && (observers != nil || t.engine.onFinished != nil) {
+	e := t.engine
+	if t.who.Subject == "" && (e.onDecision != nil || e.onFinished != nil) {
 		t.who.ClientAddress()
 	}
-	if observers != nil {
-		t.announce(observers)
+	if e.observers.WatchDecisions() {
+		e.observers.Decided(Decision{Result: t.Result(), Policy: t.who.Policy, Waited: waited})
 	}
-	if t.outcome == limiter.Refused && t.engine.onQuotaRefused != nil {
+	if e.onDecision != nil {
+		t.announce()
+	}
+	if t.outcome == limiter.Refused && e.onQuotaRefused != nil {
 		t.alertRefusals()
 	}
 }
 
-// announce passes the decision to the observers. If one panics, it frees the ticket's permits.
-func (t *Ticket) announce(observers []func(limiter.Event)) {
+// announce passes the decision to the application. If that panics, it frees the ticket's permits.
+func (t *Ticket) announce() {
 	returned := false
 	defer func() {
 		if !returned {
@@ -209,12 +212,9 @@ func (t *Ticket) announce(observers []func(limiter.Event)) {
 		}
 	}()
 	who, r := &t.who, t.Result()
-	event := limiter.Event{
+	t.engine.onDecision(limiter.Event{
 		Subject: who.Subject, Account: who.Account, Address: who.Address, Tier: r.Tier(), ClaimedTier: who.Tier,
 		Policy: who.Policy, Cost: t.cost, Outcome: t.outcome, Waited: t.waited, Limits: r.Verdicts(),
-	}
-	for _, observe := range observers {
-		observe(event)
-	}
+	})
 	returned = true
 }

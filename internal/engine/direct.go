@@ -9,44 +9,43 @@ import (
 	"github.com/ratelimit/ratelimit/limiter"
 )
 
-// Allow decides work that is over as soon as it is allowed.
-func (e *Engine) Allow(ctx context.Context, who *limiter.Request, cost int64) (limiter.Decision, error) {
+// Allow decides work that is over as soon as it is allowed, into a zero Decision.
+func (e *Engine) Allow(ctx context.Context, who *limiter.Request, cost int64, d *limiter.Decision) error {
 	t := e.NewTicket()
-	d, err := e.decide(ctx, &Request{Request: *who, Cost: cost, Instant: true}, t)
+	err := e.decide(ctx, &Request{Request: *who, Cost: cost, Instant: true}, t, d)
 	t.Finish(http.StatusOK, false)
 	e.Recycle(t)
-	return d, err
+	return err
 }
 
-// Begin decides work that runs until its ticket is finished.
-func (e *Engine) Begin(ctx context.Context, who *limiter.Request, cost int64, t *Ticket) (limiter.Decision, error) {
-	return e.decide(ctx, &Request{Request: *who, Cost: cost}, t)
+// Begin decides work that runs until its ticket is finished, into a zero Decision.
+func (e *Engine) Begin(ctx context.Context, who *limiter.Request, cost int64, t *Ticket, d *limiter.Decision) error {
+	return e.decide(ctx, &Request{Request: *who, Cost: cost}, t, d)
 }
 
 // decide is Admit for callers outside HTTP, to whom failures are errors.
-func (e *Engine) decide(ctx context.Context, r *Request, t *Ticket) (limiter.Decision, error) {
+func (e *Engine) decide(ctx context.Context, r *Request, t *Ticket, d *limiter.Decision) error {
 	if r.Cost < 0 {
-		return limiter.Decision{}, fmt.Errorf("ratelimit: the cost is %d; want zero or more", r.Cost)
+		return fmt.Errorf("ratelimit: the cost is %d; want zero or more", r.Cost)
 	}
 	if name, found := NegativeMeter(r.Meters); found {
-		return limiter.Decision{}, fmt.Errorf("ratelimit: the estimate of the meter %q is negative; want zero or more", name)
+		return fmt.Errorf("ratelimit: the estimate of the meter %q is negative; want zero or more", name)
 	}
 	r.Policy, r.Strict, r.At = strings.ToLower(shortened(r.Policy)), true, e.clock.Now()
 	err := e.Admit(ctx, r, t)
 	switch {
 	case err != nil:
-		return limiter.Decision{}, err
+		return err
 	case t.outcome == limiter.Unavailable:
 		err = ErrUnavailable
 	case t.outcome == limiter.Abandoned:
 		err = ctx.Err()
 	}
 	decided := t.Result()
-	d := decided.Decision()
-	if !d.Allowed { // there is no work that would end it
+	if decided.SetDecision(d); !d.Allowed { // there is no work that would end it
 		t.Finish(StatusOf(t.outcome), false)
 	}
-	return d, err
+	return err
 }
 
 // StatusOf returns the HTTP status of a request that was not allowed.

@@ -46,6 +46,7 @@ type Engine struct {
 	queues         queue.Queues
 	balances       balance.Table
 	observers      observe.Observers
+	onDecision     func(limiter.Event)
 	onQuota        func(limiter.QuotaAlert)
 	onQuotaRefused func(limiter.QuotaAlert)
 	onFinished     func(limiter.Receipt)
@@ -80,14 +81,13 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	}
 	e := &Engine{
 		clock: cfg.Clock, log: cmp.Or(cfg.Logger, slog.Default()), draining: make(chan struct{}),
-		onQuota: cfg.OnQuota, onQuotaRefused: cfg.OnQuotaRefused, onFinished: cfg.OnFinished,
+		onDecision: cfg.OnDecision, onQuota: cfg.OnQuota, onQuotaRefused: cfg.OnQuotaRefused, onFinished: cfg.OnFinished,
 	}
 	if e.clock == nil {
 		e.clock = clock.NewSystem()
 	}
 	e.drain = sync.OnceFunc(func() { close(e.draining) })
 	e.close = sync.OnceValue(e.shutDown)
-	e.Observe(Observer{Decided: cfg.OnDecision})
 
 	var err error
 	host := count.Host{Log: e.log, Clock: e.clock}

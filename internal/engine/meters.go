@@ -46,6 +46,9 @@ func boundedEstimate(estimate int64) int64 {
 
 // NegativeMeter returns the name of a meter whose amount is negative, cut short if it is long.
 func NegativeMeter(amounts map[string]int64) (name string, found bool) {
+	if len(amounts) == 0 { // even an empty range sets up an iterator
+		return "", false
+	}
 	for name, amount := range amounts {
 		if amount < 0 {
 			return shortened(name), true

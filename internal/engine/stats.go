@@ -10,6 +10,9 @@ import (
 // An Observer hears of decisions and of calls to stores.
 type Observer = observe.Observer
 
+// A Decision is what became of one request.
+type Decision = observe.Decision
+
 // A MeterUse is one request's final amount of a meter.
 type MeterUse = observe.MeterUse
 

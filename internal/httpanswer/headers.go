@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/ratelimit/ratelimit/internal/count"
 	"github.com/ratelimit/ratelimit/internal/result"
 )
 
@@ -17,9 +18,6 @@ const (
 	headerRemaining = "X-Ratelimit-Remaining"
 	headerReset     = "X-Ratelimit-Reset"
 )
-
-// seconds rounds microseconds up.
-func seconds(micros int64) int64 { return (micros + 999_999) / 1_000_000 }
 
 // Headers says which of the two families of headers to write. The zero value writes both.
 type Headers struct {
@@ -33,24 +31,27 @@ func (h Headers) Write(header http.Header, r *result.Result) {
 		return
 	}
 	// All the values are cut from one string, which takes one allocation.
-	var buffer [512]byte
+	var buffer [384]byte
 	text := appendPolicy(buffer[:0], r)
 	if len(text) == 0 {
 		return
 	}
-	policyEnd := len(text)
-	text = appendRateLimit(text, r)
-	rateLimitEnd, remainingEnd := len(text), len(text)
-	tightest := r.Tightest()
-	if tightest >= 0 {
-		l := r.Limit(tightest)
-		text = strconv.AppendInt(text, l.Remaining(), 10)
-		remainingEnd = len(text)
-		text = strconv.AppendInt(text, seconds(r.Time+l.UntilReset()), 10)
+	policyEnd, tightest := len(text), r.Tightest()
+	var remaining span
+	var untilReset int64
+	for i := range r.Len() {
+		if l := r.Limit(i); l.Shown() {
+			var left span
+			wait := l.UntilReset()
+			if text, left = appendRateLimit(appendName(text, policyEnd, l.Name()), l, wait); i == tightest {
+				remaining, untilReset = left, wait
+			}
+		}
 	}
+	rateLimitEnd := len(text)
+	all := string(strconv.AppendInt(text, count.Seconds(r.Time+untilReset), 10))
 
-	all := string(text)
-	values := []string{all[:policyEnd], all[policyEnd:rateLimitEnd], "", all[rateLimitEnd:remainingEnd], all[remainingEnd:]}
+	values := []string{all[:policyEnd], all[policyEnd:rateLimitEnd], "", all[remaining.from:remaining.to], all[rateLimitEnd:]}
 	if !h.OmitRateLimit {
 		header[headerPolicy], header[headerRateLimit] = values[0:1:1], values[1:2:2]
 	}
@@ -59,6 +60,9 @@ func (h Headers) Write(header http.Header, r *result.Result) {
 		header[headerLimit], header[headerRemaining], header[headerReset] = values[2:3:3], values[3:4:4], values[4:5:5]
 	}
 }
+
+// A span is where a part of a text begins and ends.
+type span struct{ from, to int }
 
 // RemoveHeaders deletes all that Write sets.
 func RemoveHeaders(header http.Header) {
@@ -80,36 +84,28 @@ func appendPolicy(text []byte, r *result.Result) []byte {
 		if l.CountsPermits() {
 			text = append(text, `;qu="concurrent-requests"`...)
 		} else {
-			text = strconv.AppendInt(append(text, ";w="...), seconds(l.Window()), 10)
+			text = l.AppendWindowSeconds(append(text, ";w="...))
 		}
 	}
 	return text
 }
 
-// appendRateLimit appends the value of RateLimit. It gives each figure under the
-// draft's current name (a, w), and again under the one that deployed clients read (r, t).
-func appendRateLimit(text []byte, r *result.Result) []byte {
-	start := len(text)
-	for i := range r.Len() {
-		l := r.Limit(i)
-		if !l.Shown() {
-			continue
-		}
-		text = append(appendName(text, start, l.Name()), ";a="...)
-		from := len(text)
-		text = strconv.AppendInt(text, l.Remaining(), 10)
-		remaining := text[from:]
-		if l.CountsPermits() {
-			text = append(append(text, ";r="...), remaining...)
-			continue
-		}
-		text = append(text, ";w="...)
-		from = len(text)
-		text = strconv.AppendInt(text, seconds(l.UntilReset()), 10)
-		reset := text[from:]
-		text = append(append(append(append(text, ";r="...), remaining...), ";t="...), reset...)
+// appendRateLimit appends the parameters of one item of RateLimit, and says where it put
+// what is left. It gives each figure under the draft's current name (a, w), and again
+// under the one that deployed clients read (r, t).
+func appendRateLimit(text []byte, l result.Limit, untilReset int64) (_ []byte, remaining span) {
+	text, remaining = appendNumber(append(text, ";a="...), l.Remaining())
+	if l.CountsPermits() {
+		return append(append(text, ";r="...), text[remaining.from:remaining.to]...), remaining
 	}
-	return text
+	text, reset := appendNumber(append(text, ";w="...), count.Seconds(untilReset))
+	text = append(append(text, ";r="...), text[remaining.from:remaining.to]...)
+	return append(append(text, ";t="...), text[reset.from:reset.to]...), remaining
+}
+
+func appendNumber(text []byte, n int64) ([]byte, span) {
+	longer := strconv.AppendInt(text, n, 10)
+	return longer, span{len(text), len(longer)}
 }
 
 // appendName begins an item of the list that starts at the given index. A valid

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ratelimit/ratelimit/internal/count"
 	"github.com/ratelimit/ratelimit/internal/result"
 	"github.com/ratelimit/ratelimit/limiter"
 )
@@ -40,7 +41,7 @@ func writeBody(w http.ResponseWriter, status int, contentType string, body []byt
 }
 
 func retrySeconds(d limiter.Decision) string {
-	return strconv.FormatInt(seconds(d.RetryAfter.Microseconds()), 10)
+	return strconv.FormatInt(count.Seconds(d.RetryAfter.Microseconds()), 10)
 }
 
 // RefusalHeaders sets the headers that every refusal has, whoever writes its body.

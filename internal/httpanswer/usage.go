@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/ratelimit/ratelimit/internal/count"
 	"github.com/ratelimit/ratelimit/limiter"
 )
 
@@ -50,7 +51,7 @@ func Usage(w http.ResponseWriter, usage limiter.Usage, now time.Time) {
 	body := usageBody{Subject: usage.Subject, Account: usage.Account, Tier: usage.Tier, Denied: usage.Denied, Limits: []usageLimit{}}
 	body.Seats, body.Next = usage.Seats, usageNext{usage.NextAt.UTC(), usage.NextTier, usage.NextSeats}
 	for _, s := range usage.Limits {
-		l := usageLimit{Name: s.Name, Limit: s.Amount, Used: s.Used, Remaining: s.Remaining, ResetSeconds: seconds(s.Reset.Microseconds())}
+		l := usageLimit{Name: s.Name, Limit: s.Amount, Used: s.Used, Remaining: s.Remaining, ResetSeconds: count.Seconds(s.Reset.Microseconds())}
 		if l.Parts = usageParts(s.Parts); s.Reset > 0 {
 			// Rounding keeps a period's end on the hour, though two clocks were read.
 			l.ResetAt = now.Add(s.Reset).Round(time.Second).UTC().Format(time.RFC3339)

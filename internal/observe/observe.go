@@ -7,16 +7,24 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ratelimit/ratelimit/limiter"
+	"github.com/ratelimit/ratelimit/internal/result"
 )
 
 // An Observer is called on the goroutine that did the work, so it must be
 // quick and safe for concurrent use. Any function may be nil.
 type Observer struct {
-	Decided     func(limiter.Event)
+	Decided     func(Decision)
 	Metered     func(MeterUse)
 	WentBeyond  func(BeyondAllowance)
 	StoreCalled func(StoreCall)
+}
+
+// A Decision is what became of one request. It is good only during the observer's call.
+type Decision struct {
+	result.Result
+	Policy string
+	// Waited is how long the request stood in queues.
+	Waited time.Duration
 }
 
 // BeyondAllowance is what one request took of a quota beyond its allowance, as far as
@@ -44,7 +52,7 @@ type StoreCall struct {
 // Observers is a list that only grows. The zero value is empty, and safe for concurrent use.
 type Observers struct {
 	// Each is nil while it is empty, so that requests pay nothing for it.
-	decided atomic.Pointer[[]func(limiter.Event)]
+	decided atomic.Pointer[[]func(Decision)]
 	metered atomic.Pointer[[]func(MeterUse)]
 	beyond  atomic.Pointer[[]func(BeyondAllowance)]
 	called  atomic.Pointer[[]func(StoreCall)]
@@ -67,7 +75,7 @@ func (o *Observers) Add(observer Observer) {
 }
 
 type report interface {
-	limiter.Event | MeterUse | BeyondAllowance | StoreCall
+	Decision | MeterUse | BeyondAllowance | StoreCall
 }
 
 func publish[T report](list *atomic.Pointer[[]func(T)], news T) {
@@ -90,13 +98,11 @@ func subscribe[T report](list *atomic.Pointer[[]func(T)], f func(T)) {
 	}
 }
 
-// OfDecisions returns the functions that want to hear of decisions, or nil.
-func (o *Observers) OfDecisions() []func(limiter.Event) {
-	if decided := o.decided.Load(); decided != nil {
-		return *decided
-	}
-	return nil
-}
+// WatchDecisions reports whether any observer wants to hear of decisions.
+func (o *Observers) WatchDecisions() bool { return o.decided.Load() != nil }
+
+// Decided reports a decision.
+func (o *Observers) Decided(d Decision) { publish(&o.decided, d) }
 
 // Metered reports a meter's final amount.
 func (o *Observers) Metered(use MeterUse) { publish(&o.metered, use) }

@@ -21,7 +21,7 @@ func TestEveryObserverHearsOfACall(t *testing.T) {
 			return failure
 		})
 		want := StoreCall{Store: "counter", Call: "take", Took: time.Second, Failed: true}
-		if !errors.Is(err, failure) || !slices.Equal(heard, []StoreCall{want, want}) || o.OfDecisions() != nil {
+		if !errors.Is(err, failure) || !slices.Equal(heard, []StoreCall{want, want}) || o.WatchDecisions() {
 			t.Errorf("got %v, and the observers heard %+v", err, heard)
 		}
 	})

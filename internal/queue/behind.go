@@ -58,7 +58,7 @@ func waitAfterCycles(l *rules.Limit, c *count.Charge, cycles, now int64) int64 {
 	if cycles == 0 || c.Rule.Kind == count.Concurrency {
 		return c.Wait
 	}
-	wait, cycle := c.Wait, l.Cycle()
+	wait, cycle := c.Wait, l.Cycle
 	if c.Rule.Kind == count.Quota {
 		next := c.Rule.Calendar.Span(now+c.Reset, c.Anchor)
 		cycle = next.End - next.Start

@@ -64,7 +64,15 @@ func (l Limit) Window() int64 {
 		period := l.limit.Rule.Calendar.Span(l.charge.Mark-1, l.charge.Anchor)
 		return period.End - period.Start
 	}
-	return l.limit.Cycle()
+	return l.limit.Cycle
+}
+
+// AppendWindowSeconds appends the window in whole seconds, rounded up.
+func (l Limit) AppendWindowSeconds(text []byte) []byte {
+	if l.limit.Rule.Kind == count.Quota {
+		return strconv.AppendInt(text, count.Seconds(l.Window()), 10)
+	}
+	return append(text, l.limit.CycleText...)
 }
 
 // UntilReset returns the time until the limit is whole again. If it refuses, that is

@@ -60,9 +60,15 @@ func (r *Result) Tightest() int {
 
 // Decision sums the result up.
 func (r *Result) Decision() (d limiter.Decision) {
+	r.SetDecision(&d)
+	return d
+}
+
+// SetDecision fills in a zero Decision, which is large enough for its copies to show.
+func (r *Result) SetDecision(d *limiter.Decision) {
 	d.Allowed, d.Denied, d.Tier = r.Outcome == limiter.Allowed, r.Outcome == limiter.Denied, r.set.Tier
 	if !r.Counted {
-		return d
+		return
 	}
 	d.Limits = make([]limiter.LimitStatus, 0, len(r.charges))
 	for i := range r.charges {
@@ -75,7 +81,7 @@ func (r *Result) Decision() (d limiter.Decision) {
 		if i := r.Tightest(); i >= 0 {
 			r.Limit(i).setStatus(&d.Limit)
 		}
-		return d
+		return
 	}
 	d.Violated = r.Violated()
 	d.RetryAfter = r.RetryAfter()
@@ -85,7 +91,6 @@ func (r *Result) Decision() (d limiter.Decision) {
 			longestShown, d.Limit = l.retryAfter(), l.Status()
 		}
 	}
-	return d
 }
 
 // Violated names the limits that refused the request, hidden ones too.

@@ -73,6 +73,8 @@ func (c *compiler) compile(tier string, applied tiers.Applied) *Limit {
 	if l.Rule.Kind == count.Quota {
 		l.Rule.Calendar = c.calendar(calendarKey{l.Period, l.Timezone})
 	}
+	l.Cycle = cycleOf(&l.Rule)
+	l.CycleText = strconv.FormatInt(count.Seconds(l.Cycle), 10)
 	l.sharedRule = l.Rule
 	if policy == "" {
 		identity.Tier = tier

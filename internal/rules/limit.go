@@ -53,6 +53,11 @@ type Limit struct {
 	Tier string
 	// AmountText is Amount in decimal.
 	AmountText string
+	// Cycle is how long a limit other than a quota takes to give its whole amount
+	// again, in microseconds. For a bucket of 100 that gains 20 every 10 s, that is
+	// 50 s. CycleText is the same in whole seconds, rounded up.
+	Cycle     int64
+	CycleText string
 	// Override is the override that set the limit, or nil.
 	Override *tiers.Override
 	// PerRequest is true if the limit counts 1, whatever a request costs.
@@ -102,11 +107,8 @@ func (l *Limit) SplitName() (policy, name string) {
 	return "", l.Name
 }
 
-// Cycle returns how long a limit other than a quota takes to give its whole
-// amount again, in microseconds. For a bucket of 100 that gains 20 every 10 s,
-// that is 50 s.
-func (l *Limit) Cycle() int64 {
-	r := &l.Rule
+// cycleOf returns the Cycle of a limit that counts by the rule.
+func cycleOf(r *count.Rule) int64 {
 	if r.Kind != count.Bucket || r.Limit == 0 {
 		return r.Window
 	}

@@ -140,7 +140,7 @@ func TestRefundsAndCycles(t *testing.T) {
 			t.Errorf("Refunds(%d) = %v", status, !want)
 		}
 	}
-	if got := count.Duration(limitsOf(s, limiter.Request{Subject: "a", Policy: "search"}, 0).Limits[0].Cycle()); got != 50*time.Second {
+	if got := count.Duration(limitsOf(s, limiter.Request{Subject: "a", Policy: "search"}, 0).Limits[0].Cycle); got != 50*time.Second {
 		t.Errorf("a bucket of 100 that gains 20 in 10 s has a cycle of %v", got)
 	}
 }

@@ -50,7 +50,8 @@ func (s *instance) startLimiter(c count.Clock) *engine.Engine {
 
 func allow(t *testing.T, e *engine.Engine, who limiter.Request, cost int64) limiter.Decision {
 	t.Helper()
-	d, err := e.Allow(t.Context(), &who, cost)
+	var d limiter.Decision
+	err := e.Allow(t.Context(), &who, cost, &d)
 	must(t, err)
 	return d
 }

@@ -45,7 +45,7 @@ func TestImportsPointOneWay(t *testing.T) {
 	allowed := map[string][]string{
 		".":                   {gin, "ginmw", "caller", "tiers", "limiter", "internal/address", "internal/engine", "internal/verify", "internal/wiring"},
 		"ginmw":               {gin, "caller", "limiter", "internal/engine", "internal/httpanswer", "internal/wiring"},
-		"internal/httpanswer": {"limiter", "internal/result"},
+		"internal/httpanswer": {"limiter", "internal/count", "internal/result"},
 		"internal/engine": {"tiers", "limiter", "internal/balance", "internal/catalogtext", "internal/clock", "internal/count", "internal/failover", "internal/feed",
 			"internal/activity", "internal/observe", "internal/queue", "internal/reload", "internal/result", "internal/rules", "internal/usage"},
 		"internal/activity": {"tiers", "limiter", "internal/catalogtext", "internal/clock", "internal/count", "internal/feed", "internal/result"},
@@ -57,7 +57,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"internal/failover": {"store/memstore", "internal/clock", "internal/count", "internal/observe"},
 		"internal/rules":    {"tiers", "limiter", "internal/catalogtext", "internal/count", "internal/feed"},
 		"internal/impact":   {"tiers", "limiter", "internal/catalogtext", "internal/feed", "internal/rules"},
-		"internal/observe":  {"limiter"},
+		"internal/observe":  {"internal/result"},
 		"internal/clock":    {"internal/count"},
 		"caller":            {"github.com/golang-jwt/jwt/v5", "internal/address", "internal/verify"},
 		"internal/verify":   {},
