@@ -1,5 +1,5 @@
--- Denials, hidden limits and room for a meter in "unit". It only adds, so the
--- code of schema 1 can still use the tables.
+-- Denials, meters, seats, extras, overage, credits and activity. It only adds,
+-- so the code of schema 1 can still use the tables.
 --
 -- MySQL has no ADD COLUMN IF NOT EXISTS. So that the file can be repeated, each
 -- table gets one ALTER, which runs only if its first new column is missing.

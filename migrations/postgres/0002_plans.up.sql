@@ -1,5 +1,6 @@
--- Denials and hidden limits. It only adds, so the code of schema 1 can still
--- use the tables. Every statement can be repeated.
+-- Denials, meters, seats, extras, overage, credits and activity. It only adds,
+-- so the code of schema 1 can still use the tables.
+-- Every statement can be repeated.
 
 ALTER TABLE ratelimit_tiers
     ADD COLUMN IF NOT EXISTS deny BOOLEAN NOT NULL DEFAULT FALSE;

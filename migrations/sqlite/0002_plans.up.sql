@@ -1,5 +1,5 @@
--- Denials and hidden limits. It only adds, so the code of schema 1 can still
--- use the tables.
+-- Denials, meters, seats, extras, overage, credits and activity. It only adds,
+-- so the code of schema 1 can still use the tables.
 --
 -- SQLite cannot add a column only if it is missing, so a statement that is
 -- repeated fails with "duplicate column name" and changes nothing. Carry on
