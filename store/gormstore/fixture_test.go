@@ -15,7 +15,7 @@ import (
 	"github.com/ratelimit/ratelimit/tiers"
 )
 
-// The dumps in testdata are databases as released code left them. They are
+// The dumps in testdata/schema1 are databases as released code left them. They are
 // never regenerated: a new schema gets a new directory.
 func TestStoredDatabasesKeepOpening(t *testing.T) {
 	t.Parallel()
