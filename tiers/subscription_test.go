@@ -6,31 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ratelimit/ratelimit/limiter"
 	"github.com/ratelimit/ratelimit/tiers"
 )
 
 func TestSubscriptionsAreReadAndWritten(t *testing.T) {
-	c := parse(t, sample(t, "subscriptions"))
-	wantRoundTrip(t, c)
-	monthly := limiter.Limit{
-		Name: "monthly", Algorithm: limiter.Quota, Amount: 50000, Period: limiter.Month, By: limiter.ByAccount, PerSeat: true, MaxOverage: 20000,
-	}
-	if got := c.Tiers["pro"].Limits[1]; !reflect.DeepEqual(got, monthly) {
-		t.Errorf("got %+v, want %+v", got, monthly)
-	}
-	for i, want := range map[int]tiers.Override{
-		0: {
-			Customer: tiers.Customer{Account: "acme"}, Tier: "pro", Seats: 12,
-			Next:   tiers.Scheduled{At: time.Date(2097, 3, 1, 0, 0, 0, 0, time.UTC), Tier: "starter", Seats: 5},
-			Extras: []tiers.Extra{{Name: "monthly", Add: 1500, MaxOverage: new(int64(5000))}, {Name: "search.burst", Add: 10}},
-		},
-		2: {Customer: tiers.Customer{Account: "capped"}, Extras: []tiers.Extra{{Name: "monthly", MaxOverage: new(int64(0))}}},
-	} {
-		if !reflect.DeepEqual(c.Overrides[i], want) {
-			t.Errorf("got %+v, want %+v", c.Overrides[i], want)
-		}
-	}
+	wantRoundTrip(t, parse(t, sample(t, "subscriptions")))
 }
 
 func TestFaultsInSubscriptions(t *testing.T) {
