@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "rewrite api.txt")
+var update = flag.Bool("update", false, "rewrite api.txt, and list new migrations and fixtures")
 
 const listing = root + "/api.txt"
 
