@@ -20,7 +20,7 @@ import (
 const (
 	waitersRow       = "plan-waiters"
 	waitingCustomers = 5000
-	// Waiters arrive so many at a time, since all at once could outlast Redis's deadline.
+	// Waiters arrive so many at a time, so that their checks are not all in step.
 	arrivingTogether = 100
 	// One permit in freeEvery is freed, so that nearly all waiters stay.
 	freeEvery = 25
@@ -54,6 +54,7 @@ func runWaiters(rr *rowRun, out io.Writer) ([]verdict, error) {
 	if rr.quick {
 		customers = 2 * arrivingTogether
 	}
+	rr.patient = true // a stall then shows as a late permit, and not as a fallback that admits every waiter
 	w, err := newWaiters(rr)
 	if err != nil {
 		return nil, err
