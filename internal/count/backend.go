@@ -128,6 +128,11 @@ func (c *Charge) SameCounter(other *Charge) bool {
 	return c.Rule.ID == other.Rule.ID && c.Owner == other.Owner
 }
 
+// SameQuestion reports whether two charges ask the same of one counter.
+func SameQuestion(a, b Charge) bool {
+	return *a.Rule == *b.Rule && a.Owner == b.Owner && a.Cost == b.Cost && a.NeedsRoom == b.NeedsRoom && a.Anchor == b.Anchor
+}
+
 // A Result is where a counter stands after an Op.
 type Result struct {
 	// Fits is whether this charge fitted, whatever the others did.
@@ -144,6 +149,14 @@ type Result struct {
 	// window, the start of a sliding segment, the time at which a bucket is
 	// full again, or a permit. A quota's is always its period's end.
 	Mark int64
+}
+
+// Age counts the result's times down by the time since it was given. A wait never reaches zero.
+func (r *Result) Age(elapsed int64) {
+	r.Reset = max(r.Reset-elapsed, 0)
+	if r.Wait > 0 {
+		r.Wait = max(r.Wait-elapsed, 1)
+	}
 }
 
 // An Owner is whose counter it is. Owners of different kinds share nothing.

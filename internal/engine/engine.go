@@ -94,6 +94,7 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	if e.counter, err = failover.Open(cfg.Counter, cfg.WhenCounterFails, host, &e.observers); err != nil {
 		return nil, err
 	}
+	e.shareQueues()
 	if err := e.load(ctx, cfg.Tiers, host); err != nil {
 		e.counter.Close()
 		return nil, err

@@ -70,6 +70,8 @@ type Wait struct {
 	waiter *queue.Waiter
 	start  int64
 	joined bool
+	// refusal is where review keeps the last attempt's charges.
+	refusal []count.Charge
 }
 
 // Wait returns the wait of a ticket for which [Engine.Try] allowed one. wake asks
@@ -94,7 +96,12 @@ func (w *Wait) Step(now Instant) (due int64, waiting bool) {
 		case queue.Try:
 			t.op.Time = now
 			t.resolve(false)
-			t.takeInTurn(w.waiter)
+			w.try()
+		case queue.Review:
+			if changed := w.review(now); !changed {
+				return t.engine.queues.NextStep(w.waiter, now.Steady), true
+			}
+			w.try()
 		}
 	}
 	if due, waiting = w.hold(); !waiting {
@@ -103,13 +110,25 @@ func (w *Wait) Step(now Instant) (due int64, waiting bool) {
 	return due, waiting
 }
 
+// try makes another attempt. If that is refused a permit, the counter is to tell of the next free one.
+func (w *Wait) try() {
+	t := w.ticket
+	for i, l := range t.set.Limits {
+		t.op.Charges[i].Awaited = l.Rule.Kind == count.Concurrency && l.Queue.Size > 0
+	}
+	t.takeInTurn(w.waiter)
+	for i := range t.op.Charges {
+		t.op.Charges[i].Awaited = false
+	}
+}
+
 // hold keeps a ticket in the queues after an attempt, if it was refused and may go on waiting.
 func (w *Wait) hold() (due int64, waiting bool) {
 	t, e := w.ticket, w.ticket.engine
 	if t.outcome != limiter.Refused {
 		return 0, false
 	}
-	if due, waiting = w.waiter.Schedule(t.attempt(), t.op.Time.Steady, e.counter.IsRemote()); !waiting {
+	if due, waiting = w.waiter.Schedule(t.attempt(), t.op.Time.Steady); !waiting {
 		return 0, false
 	}
 	select {
@@ -120,6 +139,10 @@ func (w *Wait) hold() (due int64, waiting bool) {
 	}
 	if !e.queues.Join(w.waiter, t.attempt()) {
 		return 0, false
+	}
+	if e.queues.Shared() {
+		e.queues.SchedulePoll(w.waiter, t.attempt(), t.op.Time.Steady, t.listen())
+		due = e.queues.NextStep(w.waiter, t.op.Time.Steady)
 	}
 	if !w.joined {
 		// What came back, or whoever left, since the first attempt had nobody to wake.

@@ -65,14 +65,10 @@ func (r *refusalCache) lookUp(op *count.Op) cacheLookup {
 		hash = hash*31 + ownerHash + c.Rule.ID + uint64(c.Cost)
 	}
 	found.slot = &r.slots[hash%uint64(len(r.slots))]
-	if last := found.slot.Load(); last != nil && slices.EqualFunc(last.charges, op.Charges, sameQuestion) {
+	if last := found.slot.Load(); last != nil && slices.EqualFunc(last.charges, op.Charges, count.SameQuestion) {
 		found.last = last
 	}
 	return found
-}
-
-func sameQuestion(a, b count.Charge) bool {
-	return *a.Rule == *b.Rule && a.Owner == b.Owner && a.Cost == b.Cost && a.NeedsRoom == b.NeedsRoom && a.Anchor == b.Anchor
 }
 
 // repeat answers the op with the last refusal, and reports whether that still holds.
@@ -82,12 +78,8 @@ func (l cacheLookup) repeat(op *count.Op) bool {
 	}
 	elapsed := max(l.sentAt-l.last.answeredAt, 0)
 	for i := range op.Charges {
-		result := l.last.charges[i].Result
-		result.Reset = max(result.Reset-elapsed, 0)
-		if result.Wait > 0 {
-			result.Wait = max(result.Wait-elapsed, 1)
-		}
-		op.Charges[i].Result = result
+		op.Charges[i].Result = l.last.charges[i].Result
+		op.Charges[i].Age(elapsed)
 	}
 	op.Allowed, op.Time.Wall = false, l.last.serverTime+elapsed
 	return true

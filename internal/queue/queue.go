@@ -21,6 +21,8 @@ type queue struct {
 	amount      int64
 	limit       string
 	newestFirst bool
+	// notice is the counter's name in notices, if it is a shared one of permits.
+	notice string
 	// entries is in order of arrival and never empty, and units is their sum.
 	entries []entry
 	units   int64

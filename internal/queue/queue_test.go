@@ -34,7 +34,7 @@ func (c *crowd) join() bool {
 	cost := len(c.waiters) + 1
 	w, a := NewWaiter(0, func() { c.woken = append(c.woken, cost) }), refused(c.set, int64(cost), second)
 	c.waiters = append(c.waiters, w)
-	_, ok := w.Schedule(a, 0, false)
+	_, ok := w.Schedule(a, 0)
 	return ok && c.Join(w, a)
 }
 
@@ -90,19 +90,17 @@ func TestWhenTheNextTryIsDue(t *testing.T) {
 	for name, tt := range map[string]struct {
 		attempt   Attempt
 		now, want int64
-		remote    bool
 	}{
-		"when there is room":         {refused(timed, 1, 1000), 7, 1007, false},
-		"in time to see a new plan":  {refused(timed, 1, second), 0, recheck, false},
-		"just within max_wait":       {refused(timed, 1, second), 4*second + turnGrace, 4*second + turnGrace + recheck, false},
-		"just past max_wait":         {refused(timed, 1, second), 4*second + turnGrace + 1, none, false},
-		"what can never fit":         {refused(timed, 11, count.Never), 0, none, false},
-		"a permit in memory":         {refused(permit, 1, 0), 0, recheck, false},
-		"a permit on another server": {refused(permit, 1, 0), 0, remotePermitPoll, true},
-		"a permit at the deadline":   {refused(permit, 1, 0), 5*second - 1, 5 * second, true},
-		"a permit past it":           {refused(permit, 1, 0), 5 * second, none, true},
+		"when there is room":        {refused(timed, 1, 1000), 7, 1007},
+		"in time to see a new plan": {refused(timed, 1, second), 0, recheck},
+		"just within max_wait":      {refused(timed, 1, second), 4*second + turnGrace, 4*second + turnGrace + recheck},
+		"just past max_wait":        {refused(timed, 1, second), 4*second + turnGrace + 1, none},
+		"what can never fit":        {refused(timed, 11, count.Never), 0, none},
+		"a permit in memory":        {refused(permit, 1, 0), 0, recheck},
+		"a permit at the deadline":  {refused(permit, 1, 0), 5*second - 1, 5 * second},
+		"a permit past it":          {refused(permit, 1, 0), 5 * second, none},
 	} {
-		if due, ok := NewWaiter(0, nil).Schedule(tt.attempt, tt.now, tt.remote); ok != (tt.want != none) || ok && due != tt.want {
+		if due, ok := NewWaiter(0, nil).Schedule(tt.attempt, tt.now); ok != (tt.want != none) || ok && due != tt.want {
 			t.Errorf("%s: got %d, %v; want %d", name, due, ok, tt.want)
 		}
 	}

@@ -28,11 +28,17 @@ type Attempt struct {
 // limit of their own must not hold up a shared one.
 type Queues struct {
 	// entries counts those of all queues, so that requests skip the lock while nobody waits.
-	entries   atomic.Int64
-	mu        sync.Mutex
-	byCounter map[counterKey][]*queue
-	byLimit   map[string]int64
-	arrivals  uint64
+	entries    atomic.Int64
+	mu         sync.Mutex
+	byCounter  map[counterKey][]*queue
+	byLimit    map[string]int64
+	arrivals   uint64
+	queueCount int64
+
+	// These are for shared counters; see polls.go.
+	noticeName func(*count.Charge) string
+	byNotice   map[string]counterKey
+	polls      uint32
 }
 
 // Lengths returns how many requests wait, by the name of the limit.
@@ -106,7 +112,7 @@ func (qs *Queues) Join(w *Waiter, a Attempt) bool {
 	}
 	if w.arrival == 0 {
 		qs.arrivals++
-		w.arrival = qs.arrivals
+		w.arrival, w.promptAt = qs.arrivals, w.start
 	}
 	for _, q := range slices.Clone(w.queues) {
 		if !slices.ContainsFunc(a.Charges, func(c count.Charge) bool { return q.serves(&c) && c.Refuses() }) {
@@ -140,6 +146,15 @@ func (qs *Queues) insert(w *Waiter, limit *rules.Limit, c *count.Charge) {
 	if q == nil {
 		q = &queue{counter: counterOf(c), amount: c.Rule.Limit, limit: limit.Name, newestFirst: limit.Queue.Order == limiter.NewestFirst}
 		qs.byCounter[q.counter] = append(qs.byCounter[q.counter], q)
+		qs.queueCount++
+		if qs.Shared() && c.Rule.Kind == count.Concurrency {
+			q.notice = qs.noticeName(c)
+			qs.byNotice[q.notice] = q.counter
+		}
+	}
+	if q.notice != "" {
+		// A notice that came since the refusal had nobody to wake.
+		w.promptAt = w.start
 	}
 	q.insert(w, c.Need())
 	qs.byLimit[q.limit]++
@@ -163,11 +178,14 @@ func (qs *Queues) remove(w *Waiter, q *queue) {
 	w.queues = slices.DeleteFunc(w.queues, func(other *queue) bool { return other == q })
 	switch {
 	case len(q.entries) == 0 && len(qs.byCounter[q.counter]) == 1:
+		qs.queueCount--
 		delete(qs.byCounter, q.counter)
+		delete(qs.byNotice, q.notice)
 	case len(q.entries) == 0:
+		qs.queueCount--
 		qs.byCounter[q.counter] = slices.DeleteFunc(qs.byCounter[q.counter], func(other *queue) bool { return other == q })
 	case wasFront:
-		q.front().wake()
+		q.front().prompt()
 	}
 }
 
@@ -195,20 +213,27 @@ const (
 	Try
 	// PushedOut means that a newer request has taken the waiter's place.
 	PushedOut
+	// Review means to make another attempt only if the request's limits have changed.
+	Review
 )
 
 // Turn says what the waiter should do now. It may try when it is at the front of
-// any queue, and once more at its deadline wherever it stands.
+// any queue, and once more at its deadline wherever it stands. It tries shared counters
+// only when it was prompted, or its poll is due.
 func (qs *Queues) Turn(w *Waiter, now int64) Turn {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	switch {
 	case w.pushedOut:
 		return PushedOut
-	case now >= w.deadline || slices.ContainsFunc(w.queues, func(q *queue) bool { return q.front() == w }):
-		return Try
+	case now >= w.deadline:
+	case !slices.ContainsFunc(w.queues, func(q *queue) bool { return q.front() == w }):
+		return Sleep
+	case qs.Shared() && now < min(w.pollAt, w.promptAt):
+		return Review
 	}
-	return Sleep
+	w.triedAt, w.promptAt = now, notPrompted
+	return Try
 }
 
 // Wake tells the first waiter for each charge's counter that something came back.
@@ -220,7 +245,7 @@ func (qs *Queues) Wake(charges []count.Charge) {
 	defer qs.mu.Unlock()
 	for i := range charges {
 		for _, q := range qs.byCounter[counterOf(&charges[i])] {
-			q.front().wake()
+			q.front().prompt()
 		}
 	}
 }

@@ -29,6 +29,7 @@ type backend struct {
 	callPool sync.Pool
 	leases   leases
 	refunds  logRefunds
+	notices  notices
 	tasks    tasks
 	// clockSkew is the server's time less ours, in microseconds. It is measured only
 	// when a quota was sent the wrong period.
