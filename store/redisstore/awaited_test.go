@@ -2,9 +2,11 @@ package redisstore_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/ratelimit/ratelimit/internal/count"
 	"github.com/ratelimit/ratelimit/internal/testrig/redisrig"
+	"github.com/ratelimit/ratelimit/store/redisstore"
 )
 
 // awaited returns a waiter's request for a permit.
@@ -49,12 +51,14 @@ func TestOnlyAnAwaitedPermitIsPublished(t *testing.T) {
 	wantRefused(awaited(alice, oneOnly))
 	wantRefused(awaited(alice, oneOnly))
 	// A greater tier on the same counter still has room, and must not lose the waiter's mark.
-	greater := in.take(request(alice, 1, &count.Rule{ID: oneOnly.ID, Kind: count.Concurrency, Limit: 2}))
+	// Its longer lease makes the script extend the key, and prune what has lapsed.
+	other := start(t, server.Client(), longTimeout, redisstore.WithLease(time.Hour))
+	greater := other.take(request(alice, 1, &count.Rule{ID: oneOnly.ID, Kind: count.Concurrency, Limit: 2}))
 	if !greater.Allowed || greater.Charges[0].Used != 2 {
 		t.Fatalf("got %+v, want the second of two permits", greater.Charges[0].Result)
 	}
 	wantPublished(0, "a waiter's refusal")
-	in.free(greater)
+	other.free(greater)
 	wantPublished(1, "a release")
 
 	look := awaited(alice, oneOnly)
