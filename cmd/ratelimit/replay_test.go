@@ -60,7 +60,7 @@ func TestReplayReportsOnAnAccessLog(t *testing.T) {
 }
 
 func TestReplaysJSONKeepsItsNames(t *testing.T) {
-	const receipt = `{"version":1,"start":"2027-03-04T10:00:00Z","duration_ns":1,"account":"a","tier":"free","outcome":"allowed","estimated_cost":11}`
+	const receipt = `{"version":1,"start":"2027-03-04T10:00:00Z","duration_ns":1,"account":"a","tier":"free","outcome":"allowed","status":200,"estimated_cost":11,"cost":11}`
 	text := shell{t: t}.piping(logOf(6, "192.0.2.1", "-", "GET /")+logOf(11, "192.0.2.1", "ann", "GET /")+receipt+"\njunk").ok("replay",
 		"--format=json", "--subject-field=user", "--against", writeFile(t, "default_tier: a\ntiers: {a: {unlimited: true}}"), writeFile(t, plansFile), "-").stdout
 	manual, err := os.ReadFile("../../docs/replay.md")

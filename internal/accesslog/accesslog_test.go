@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -149,18 +150,24 @@ func TestFieldsAreFound(t *testing.T) {
 
 func TestABadLineIsSkippedWithItsReason(t *testing.T) {
 	good, _, _ := strings.Cut(sample(t, "nginx"), "\n")
+	caddy, _, _ := strings.Cut(sample(t, "caddy"), "\n")
 	receipt := strings.TrimSpace(sample(t, "receipts"))
 	for _, tt := range [][2]string{
 		{"[GIN-debug] GET /x --> main.f (3 handlers)", "no known format"},
 		{good + "\r" + good, "end lines with LF or CRLF"},
 		{good[:len(good)-4], "cut short"},
-		{strings.Replace(good, "04/Mar", "31/Feb", 1), "is not a time"},
+		{strings.Replace(good, "04/Mar", "31/Feb", 1), "is not a time such as 31/Jan/2027:09:00:00 +0000"},
 		{strings.Replace(good, "2027", "9999", 1), "the year 9999"},
 		{strings.Replace(good, " 200 ", " OK ", 1), "is not a status"},
 		{`203.0.113.7 - - [04/Mar/2027:10:00:00 +0100] "\x16\x03\x01 x" 400 0 "-" "-"`, "no method and path"},
 		{`203.0.113.7 - - [04/Mar/2027:10:00:00 +0100] "" 400 0 "-" "-"`, "no method and path"},
 		{`{"level":"info","ts":1804150800,"logger":"tls","msg":"cleaning"}`, "neither a receipt nor"},
 		{sample(t, "traefik")[:200], "not whole JSON"},
+		{"{", "one object on a line of its own"},
+		{"[", "starts a JSON array"},
+		{"[" + receipt + "]", "starts a JSON array"},
+		{strings.Replace(strings.TrimSpace(sample(t, "traefik")), "429", `"n/a"`, 1), `"n/a" is not a status`},
+		{strings.Replace(caddy, `"status":200`, `"status":2000`, 1), `"2000" is not a status`},
 		{sample(t, "alb")[:200], "cut short"},
 		{receipt[:100], "not a whole receipt"},
 		{strings.Replace(receipt, `"version":1`, `"version":2`, 1), "use a later release"},
@@ -174,6 +181,21 @@ func TestABadLineIsSkippedWithItsReason(t *testing.T) {
 		all, summary := entries(t, longest+"\n\n"+tt[0]+"\n"+good, Options{})
 		if len(all) != 2 || summary.Skipped != 1 || summary.Skips[0].Line != 3 || !strings.Contains(summary.Skips[0].Reason, tt[1]) {
 			t.Errorf("%.80q: read %d, and %+v; want line 3 skipped for %q", tt[0], len(all), summary, tt[1])
+		}
+	}
+}
+
+func TestAReceiptThatLacksAFieldIsNotReadAsZero(t *testing.T) {
+	plain := strings.TrimSpace(sample(t, "receipts"))
+	// The second goes to the standard decoder.
+	for _, receipt := range []string{plain, strings.Replace(plain, "ann", "josé", 1)} {
+		for _, name := range []string{"start", "duration_ns", "tier", "outcome", "status", "estimated_cost", "cost"} {
+			for _, in := range []string{"", `"` + name + `":null,`} {
+				line := regexp.MustCompile(`"`+name+`":[^,]*,`).ReplaceAllString(receipt, in)
+				if all, summary := entries(t, receipt+"\n"+line, Options{}); len(all) != 1 || summary.Skipped != 1 {
+					t.Errorf("%s was read", line)
+				}
+			}
 		}
 	}
 }

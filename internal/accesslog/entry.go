@@ -30,6 +30,9 @@ const (
 // FormatNames lists the formats for people.
 const FormatNames = "ratelimit's receipts, nginx and Apache combined, Gin's logger, Caddy's JSON, Traefik's JSON and AWS ALB"
 
+// UnknownAddress is the address of an access log's entry that has none.
+const UnknownAddress = "unknown"
+
 // Times and durations outside these bounds are taken for damage.
 const (
 	firstYear, lastYear = 1990, 2199
@@ -50,8 +53,9 @@ type Entry struct {
 	Agent     string
 	// Path is decoded, and has no query.
 	Method, Path string
-	Status       int
-	HungUp       bool
+	// Status is zero if the log has none.
+	Status int
+	HungUp bool
 	// These three are the values of the [Fields].
 	Subject, Account, Tier string
 	// Found has a bit for each of the Fields that the line has, in the order of [Fields.List].
@@ -108,6 +112,8 @@ func (p *parser) parse(line string, e *Entry) (err error) {
 		return errors.New("it has a carriage return inside; end lines with LF or CRLF")
 	case strings.HasPrefix(line, "{"):
 		err = p.parseJSON(line, e)
+	case line == "[" || strings.HasPrefix(line, "[{"):
+		return errors.New("it starts a JSON array; " + oneToALine + ", with the filter .[]")
 	case kind == "[GIN]":
 		err = p.parseGin(line, e)
 	case kind == "http" || kind == "https" || kind == "h2" || kind == "grpcs" || kind == "ws" || kind == "wss":
@@ -168,7 +174,7 @@ func (p *parser) complete(e *Entry) error {
 		e.Address, e.Forwarded = strings.TrimSpace(e.Address[comma+1:]), true
 	}
 	if e.Address == "" || e.Address == "-" {
-		e.Address = "unknown"
+		e.Address = UnknownAddress
 	}
 	return nil
 }
@@ -202,11 +208,14 @@ func parseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
+// exampleTime shows a layout to people.
+var exampleTime = time.Date(2027, 1, 31, 9, 0, 0, 0, time.UTC)
+
 func (p *parser) parseTime(layout, text string) (time.Time, error) {
 	if text != p.lastTimeText || text == "" {
 		t, err := time.ParseInLocation(layout, text, cmp.Or(p.Zone, time.UTC))
 		if err != nil {
-			return t, fmt.Errorf("%.40q is not a time such as %s", text, layout)
+			return t, fmt.Errorf("%.40q is not a time such as %s", text, exampleTime.Format(layout))
 		}
 		p.lastTimeText, p.lastTime = text, t
 	}

@@ -16,6 +16,8 @@ import (
 	"github.com/ratelimit/ratelimit/limiter"
 )
 
+const oneToALine = "each request must be one object on a line of its own, as jq -c writes them"
+
 // parseJSON reads a receipt, or a line of Caddy or Traefik.
 func (p *parser) parseJSON(line string, e *Entry) error {
 	// The search is only a quick test: a header could have the same name.
@@ -23,7 +25,7 @@ func (p *parser) parseJSON(line string, e *Entry) error {
 		return parseReceipt(line, e)
 	}
 	if !gjson.Valid(line) {
-		return errors.New("it is not whole JSON")
+		return errors.New("it is not whole JSON; " + oneToALine)
 	}
 	p.json = line
 	switch {
@@ -93,7 +95,7 @@ func parseReceipt(line string, e *Entry) error {
 }
 
 func (p *parser) parseCaddy(line string, e *Entry) (err error) {
-	var ended, duration, request gjson.Result
+	var ended, duration, request, status gjson.Result
 	for key, value := range gjson.Parse(line).ForEach {
 		switch key.Str {
 		case "ts":
@@ -103,8 +105,11 @@ func (p *parser) parseCaddy(line string, e *Entry) (err error) {
 		case "request":
 			request = value
 		case "status":
-			e.Status = int(value.Int())
+			status = value
 		}
+	}
+	if e.Status, err = jsonStatus(status); err != nil {
+		return err
 	}
 	var peer string
 	p.target = ""
@@ -159,7 +164,9 @@ func (p *parser) parseTraefik(line string, e *Entry) (err error) {
 		case "RequestPath":
 			p.target = value.Str
 		case "DownstreamStatus":
-			e.Status = int(value.Int())
+			if e.Status, err = jsonStatus(value); err != nil {
+				return err
+			}
 		case "request_User-Agent":
 			e.Agent = value.Str
 		}
@@ -167,6 +174,14 @@ func (p *parser) parseTraefik(line string, e *Entry) (err error) {
 	e.HungUp = e.Status == nginxHungUp // Traefik borrows it
 	e.Start, err = p.parseTime(time.RFC3339, start)
 	return err
+}
+
+// jsonStatus reads a status. It is zero if the log leaves it out, or no answer was sent.
+func jsonStatus(value gjson.Result) (int, error) {
+	if value.Type == gjson.Null || value.String() == "0" {
+		return 0, nil
+	}
+	return parseStatus(value.String())
 }
 
 // jsonField returns the value at a dotted path. Of a list, as Caddy logs each header, it takes the last.

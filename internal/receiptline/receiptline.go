@@ -6,7 +6,10 @@ package receiptline
 import (
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
+	"reflect"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -50,6 +53,45 @@ func (l *line) callerFields() []*string {
 	return []*string{&l.Subject, &l.Account, &l.Address, &l.ClaimedTier}
 }
 
+// These stand for a field that a line lacks. Pointers would cost a replay an allocation for each.
+const (
+	absent       = math.MinInt64
+	absentStatus = math.MinInt
+	absentText   = "\x00"
+)
+
+// missingField names a field whose zero value would pass for a real one, if the line lacks any.
+func (l *line) missingField() string {
+	switch {
+	case l.DurationNS == absent:
+		return "duration_ns"
+	case l.Tier == absentText:
+		return "tier"
+	case l.Status == absentStatus:
+		return "status"
+	case l.EstimatedCost == absent:
+		return "estimated_cost"
+	case l.Cost == absent:
+		return "cost"
+	}
+	return ""
+}
+
+// explain puts a decoder's error in the words of the format, without the names of Go's types.
+func explain(err error) error {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		want := map[reflect.Kind]string{
+			reflect.Int: "a whole number", reflect.Int64: "a whole number", reflect.String: "a string",
+			reflect.Bool: "true or false", reflect.Slice: "an array", reflect.Map: "an object",
+		}[wrong.Type.Kind()]
+		return fmt.Errorf("the receipt's %q has the JSON %.40s, in place of %s", wrong.Field, wrong.Value, want)
+	}
+	if wrong, ok := errors.AsType[*time.ParseError](err); ok {
+		return fmt.Errorf(`the receipt's "start", %.40q, is not a time such as 2027-01-31T09:00:00Z`, wrong.Value)
+	}
+	return fmt.Errorf("the line is not a whole receipt: %w", err)
+}
+
 // Encode returns a receipt's line, which ends in its only newline. It fails
 // only for a start that is outside the years 0 to 9999.
 func Encode(r limiter.Receipt) ([]byte, error) {
@@ -78,15 +120,19 @@ func Decode(text []byte) (limiter.Receipt, error) { return DecodeWith(json.Unmar
 
 // DecodeWith is Decode with another implementation of [json.Unmarshal].
 func DecodeWith(unmarshal func([]byte, any) error, text []byte) (limiter.Receipt, error) {
-	var l line
+	// A field that is missing or null keeps the value that it starts with.
+	l := line{DurationNS: absent, Tier: absentText, Status: absentStatus, EstimatedCost: absent, Cost: absent}
 	// A field of the wrong type leaves the others decoded, so a later version is still recognised.
 	switch err := unmarshal(text, &l); {
 	case l.Version > version:
 		return limiter.Receipt{}, fmt.Errorf("the receipt is of version %d, and this release reads version %d; use a later release", l.Version, version)
 	case err != nil:
-		return limiter.Receipt{}, fmt.Errorf("the line is not a whole receipt: %w", err)
+		return limiter.Receipt{}, explain(err)
 	case l.Version != version:
 		return limiter.Receipt{}, fmt.Errorf(`the line is not a receipt: it lacks "version":%d`, version)
+	}
+	if name := l.missingField(); name != "" {
+		return limiter.Receipt{}, fmt.Errorf("the receipt has no %q, which every line must have", name)
 	}
 	if l.Base64 {
 		for _, field := range l.callerFields() {

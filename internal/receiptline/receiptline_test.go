@@ -73,21 +73,25 @@ func TestAnyBytesOfACallerSurvive(t *testing.T) {
 }
 
 func TestAnAddedFieldIsIgnored(t *testing.T) {
-	if got, err := Decode([]byte(`{"version":1,"later":[1],"cost":3}`)); err != nil || got.Cost != 3 {
+	if got, err := Decode([]byte(`{"version":1,"later":[1],"duration_ns":0,"tier":"","status":0,"estimated_cost":0,"cost":3}`)); err != nil || got.Cost != 3 {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
 func TestAWrongLineSaysWhatIsWrong(t *testing.T) {
 	for text, want := range map[string]string{
-		``:                            "not a whole receipt",
-		`{"version":1,"cost":1`:       "not a whole receipt",
-		`{"version":1}{"version":1}`:  "not a whole receipt",
-		`{"version":1,"cost":"many"}`: "cost",
+		``:                                         "not a whole receipt",
+		`{"version":1,"cost":1`:                    "not a whole receipt",
+		`{"version":1}{"version":1}`:               "not a whole receipt",
+		`{"version":1,"cost":"many"}`:              `"cost" has the JSON string, in place of a whole number`,
+		`{"version":1.0}`:                          `"version" has the JSON number 1.0, in place of a whole number`,
+		`{"version":1,"hung_up":"yes"}`:            "in place of true or false",
+		`{"version":1,"meters":[1]}`:               "in place of an object",
+		`{"version":1,"start":"2027-01-31 09:00"}`: `"2027-01-31 09:00", is not a time such as 2027-01-31T09:00:00Z`,
 		`null`:                        `lacks "version":1`,
 		`{"cost":1}`:                  `lacks "version":1`,
 		`{"version":2,"cost":"many"}`: "use a later release",
-		`{"version":1,"base64":true,"subject":"!"}`: `"!" is not`,
+		`{"version":1,"duration_ns":0,"tier":"","status":0,"estimated_cost":0,"cost":0,"base64":true,"subject":"!"}`: `"!" is not`,
 	} {
 		if _, err := Decode([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)

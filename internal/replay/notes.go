@@ -19,6 +19,7 @@ type gaps struct {
 
 	entries, anonymous, tierless, timeless, wholeSeconds, zoneless, forwarded, limited int64
 	timedCombined, receipts, unserved, settled, addressless                            int64
+	statusless, unknownAddress                                                         int64
 }
 
 func (g *gaps) noteEntry(e *accesslog.Entry, from *source) {
@@ -31,6 +32,8 @@ func (g *gaps) noteEntry(e *accesslog.Entry, from *source) {
 	g.timedCombined += oneIf(e.Format == accesslog.Combined && e.HasDuration)
 	g.zoneless += oneIf(e.Format == accesslog.Gin)
 	g.forwarded += oneIf(e.Forwarded)
+	g.statusless += oneIf(e.Status == 0)
+	g.unknownAddress += oneIf(e.Address == accesslog.UnknownAddress)
 	g.limited += oneIf(e.Status == http.StatusTooManyRequests)
 }
 
@@ -63,6 +66,8 @@ func (r *Replay) notes(tried *tally) (notes []string) {
 	note(g.entries > 0 && len(r.cfg.Routes.Costs) == 0, "Access logs have no costs, so each request costs 1. See --cost.")
 	note(g.entries > 0 && kinds.meters, "Access logs have no meters, so their requests spend nothing of the limits that count one.")
 	note(g.timeless > 0, "The logs lack the duration of "+share(g.timeless)+". Such a request ends at once, and so fills no concurrency limit. See --duration-field.")
+	note(g.unknownAddress > 0, "The logs lack the address of "+share(g.unknownAddress)+", so those all count as one address. See --address-field.")
+	note(g.statusless > 0, "The logs lack the status of "+share(g.statusless)+", so no limit refunds those.")
 	note(g.timedCombined > 0, "The duration field is read as nginx writes it: a bare number is seconds, and the line's time is the request's end. "+
 		"Apache's %D is microseconds and its %t is the start, so its log needs another format: see docs/replay.md.")
 	note(g.wholeSeconds > 0, "The logs give times in whole seconds, so the requests of one second come together, and bursts look sharper than they were.")

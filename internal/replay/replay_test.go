@@ -211,3 +211,16 @@ func TestWhatADurationFieldAssumesIsNoted(t *testing.T) {
 	cfg.Log.Fields.Duration = "rt"
 	wantNote(t, replayed(t, cfg, log), "Apache's %D", true)
 }
+
+func TestALogWithoutStatusesOrAddressesIsNoted(t *testing.T) {
+	cfg := Config{Catalog: catalogOf(t, liveCatalog)}
+	for fields, lacking := range map[string]bool{
+		`,"ClientHost":"192.0.2.1","DownstreamStatus":200`: false,
+		`,"ClientHost":"","DownstreamStatus":null`:         true,
+		"": true,
+	} {
+		result := replayed(t, cfg, `{"StartUTC":"2027-03-04T09:00:00Z","RequestMethod":"GET","RequestPath":"/"`+fields+"}")
+		wantNote(t, result, "lack the status of 1 of 1 requests", lacking)
+		wantNote(t, result, "lack the address of 1 of 1 requests", lacking)
+	}
+}
