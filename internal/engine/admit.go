@@ -43,7 +43,8 @@ func (e *Engine) Admit(ctx context.Context, r *Request, t *Ticket) error {
 // Try is Admit that never blocks. If it reports that the request may wait, the
 // ticket is not decided until the [Wait] from [Ticket.Wait] has ended.
 func (e *Engine) Try(r *Request, t *Ticket) (mayWait bool, err error) {
-	t.engine, t.who, t.op.Time = e, rules.Request{Request: r.Request, Keyer: r.Keyer}, r.At
+	t.who.Request = r.Request
+	t.engine, t.who.Keyer, t.op.Time = e, r.Keyer, r.At
 	t.cost, t.earlier, t.start = r.Cost, r.Earlier, r.At
 	t.instant, t.endsSoon, t.clientChose = r.Instant, r.EndsSoon, r.ClientChose
 	if !t.resolve(r.Strict) {
@@ -81,7 +82,7 @@ func (t *Ticket) resolve(strict bool) bool {
 			return false
 		}
 	}
-	t.set, t.terms, t.followsAccount = set, nil, false
+	t.set, t.terms, t.followsAccount = set, t.terms[:0], false
 	t.op.Charges = slices.Grow(t.op.Charges[:0], len(set.Limits))[:len(set.Limits)]
 	for i, l := range set.Limits {
 		c := &t.op.Charges[i]

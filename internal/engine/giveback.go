@@ -92,10 +92,13 @@ func (t *Ticket) undo(p payment, owed []int64) {
 		if units == 0 {
 			continue
 		}
+		op.Charges = append(op.Charges, *paid)
 		owed[i], paid.Cost = owed[i]-units, paid.Cost-units
-		c := *paid
-		if c.Cost = -units; len(p.tallies) == 0 || p.tallies[i] == nil || step.GiveBack(p.tallies[i], &c) {
-			op.Charges, limits = append(op.Charges, c), append(limits, i)
+		c := &op.Charges[len(op.Charges)-1]
+		if c.Cost = -units; len(p.tallies) == 0 || p.tallies[i] == nil || step.GiveBack(p.tallies[i], c) {
+			limits = append(limits, i)
+		} else {
+			op.Charges = op.Charges[:len(op.Charges)-1]
 		}
 	}
 	if len(op.Charges) == 0 {

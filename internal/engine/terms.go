@@ -54,7 +54,7 @@ func (t *Ticket) resolveQuota(i int, caller *rules.Caller) {
 	}
 	if basis.Terms != nil {
 		if len(t.terms) == 0 {
-			t.terms = make([]*balance.Terms, len(t.op.Charges))
+			t.terms = append(t.terms, make([]*balance.Terms, len(t.op.Charges))...)
 		}
 		t.terms[i] = basis.Terms
 	}

@@ -96,9 +96,11 @@ func (e *Engine) Recycle(t *Ticket) {
 	if t.settlement.delayed.fired {
 		return
 	}
-	charges, adjusted, tallies, meters, headroom := t.op.Charges, t.adjustment.Charges, t.tallies, t.meters, t.settlement.headroom
+	charges, terms, tallies, meters := t.op.Charges[:0], t.terms[:0], t.tallies[:0], t.meters[:0]
+	adjusted, headroom := t.adjustment.Charges[:0], t.settlement.headroom[:0]
 	*t = Ticket{}
-	t.op.Charges, t.adjustment.Charges, t.tallies, t.meters, t.settlement.headroom = charges[:0], adjusted[:0], tallies[:0], meters[:0], headroom[:0]
+	t.op.Charges, t.terms, t.tallies, t.meters = charges, terms, tallies, meters
+	t.adjustment.Charges, t.settlement.headroom = adjusted, headroom
 	e.tickets.Put(t)
 }
 
@@ -118,9 +120,7 @@ func (t *Ticket) UnknownChoice() bool { return t.unknownChoice }
 
 // Result returns what the limits said of a decided request.
 func (t *Ticket) Result() result.Result {
-	r := result.New(t.outcome, t.place != failover.Nowhere, t.op.Time.Wall, t.set, t.op.Charges)
-	r.Terms = t.terms
-	return r
+	return result.New(t.outcome, t.place != failover.Nowhere, t.op.Time.Wall, t.set, t.op.Charges, t.terms...)
 }
 
 // Statuses returns the tier of a decided request, whether that is denied, and what

@@ -19,16 +19,15 @@ type Result struct {
 	// microseconds since the Unix epoch.
 	Time int64
 
-	// Terms runs in step with the limits, or is empty if none has any.
-	Terms []*balance.Terms
-
 	set     *rules.LimitSet
 	charges []count.Charge
+	terms   []*balance.Terms
 }
 
-// New returns the result of charges, which run in step with the set's limits.
-func New(outcome limiter.Outcome, counted bool, time int64, set *rules.LimitSet, charges []count.Charge) Result {
-	return Result{Outcome: outcome, Counted: counted, Time: time, set: set, charges: charges}
+// New returns the result of charges, which run in step with the set's limits. So do
+// the terms, unless no limit has any.
+func New(outcome limiter.Outcome, counted bool, time int64, set *rules.LimitSet, charges []count.Charge, terms ...*balance.Terms) Result {
+	return Result{Outcome: outcome, Counted: counted, Time: time, set: set, charges: charges, terms: terms}
 }
 
 // Tier returns the tier that applied.
@@ -40,8 +39,8 @@ func (r *Result) Len() int { return len(r.charges) }
 // Limit returns one of the limits, in the order of the catalog.
 func (r *Result) Limit(i int) Limit {
 	l := Limit{limit: r.set.Limits[i], charge: &r.charges[i]}
-	if len(r.Terms) > 0 {
-		l.terms = r.Terms[i]
+	if len(r.terms) > 0 {
+		l.terms = r.terms[i]
 	}
 	return l
 }

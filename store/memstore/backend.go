@@ -59,6 +59,7 @@ func (b *backend) Take(op *count.Op) error {
 	}
 	var placeBuffer [usualCharges]place
 	var shardBuffer [usualCharges]uint32
+	var stateBuffer [usualCharges]*count.State
 	places, shards := placeBuffer[:0], shardBuffer[:0]
 	for i := range op.Charges {
 		p := b.locate(op.Charges[i].Owner, op.Charges[i].Rule.ID)
@@ -72,14 +73,20 @@ func (b *backend) Take(op *count.Op) error {
 		b.shards[i].mu.Lock()
 	}
 	op.Allowed = true
+	states := stateBuffer[:0]
 	for i, p := range places {
 		c := &op.Charges[i]
-		orUnused(b.find(p)).Check(c, c.Rule.Now(now))
+		states = append(states, b.find(p))
+		orUnused(states[i]).Check(c, c.Rule.Now(now))
 		op.Allowed = op.Allowed && (c.Fits || c.Rule.Shadow)
 	}
-	for i, p := range places {
-		c := &op.Charges[i]
-		b.conclude(p, b.find(p), c, op.Allowed && c.Fits && !op.Look, now)
+	// Adding a counter can move the others, so those that exist go first.
+	for _, exists := range [...]bool{true, false} {
+		for i, state := range states {
+			if c := &op.Charges[i]; exists == (state != nil) {
+				b.conclude(places[i], state, c, op.Allowed && c.Fits && !op.Look, now)
+			}
+		}
 	}
 	for _, i := range shards {
 		b.shards[i].mu.Unlock()
