@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,7 +45,9 @@ var (
 
 var (
 	fenced      = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```")
-	link        = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
+	link        = regexp.MustCompile(`\]\(([^)#:]*)(#[^)]*)?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
 	limiterType = regexp.MustCompile(`limiter\.(Limit|LimitStatus|Status|Counter|Queue)\b`)
 )
 
@@ -117,9 +120,28 @@ func compile(imports types.Importer, code string) error {
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	for path, text := range pages(t) {
 		for _, match := range link.FindAllStringSubmatch(fenced.ReplaceAllString(text, ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), match[1])); err != nil {
+			target, anchor := path, match[2]
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(path), match[1])
+			}
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", path, err)
+			} else if anchor != "" && !slices.Contains(anchorsIn(t, target), anchor) {
+				t.Errorf("%s: %s has no heading for %s", path, target, anchor)
 			}
 		}
 	}
+}
+
+// anchorsIn returns the anchors of a page's headings, as GitHub makes them.
+func anchorsIn(t *testing.T, path string) (anchors []string) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, match := range heading.FindAllStringSubmatch(fenced.ReplaceAllString(string(text), ""), -1) {
+		words := punctuation.ReplaceAllString(strings.ToLower(match[1]), "")
+		anchors = append(anchors, "#"+strings.ReplaceAll(words, " ", "-"))
+	}
+	return anchors
 }
