@@ -25,22 +25,11 @@ func takesCredits(l limiter.Limit) bool {
 // policies that take credits. Any customer may come to be on any tier.
 func creditQuotas(plans *tiers.Catalog) map[string]bool {
 	names := map[string]bool{}
-	add := func(prefix string, limits []limiter.Limit) {
-		for _, l := range limits {
-			if takesCredits(l) {
-				names[prefix+l.Name] = true
-			}
+	eachLimit(plans, func(name string, l limiter.Limit) {
+		if takesCredits(l) {
+			names[name] = true
 		}
-	}
-	for _, tier := range plans.Tiers {
-		add("", tier.Limits)
-	}
-	for name, policy := range plans.Policies {
-		add(name+".", policy.Limits)
-		for _, own := range policy.Tiers {
-			add(name+".", own.Limits)
-		}
-	}
+	})
 	return names
 }
 

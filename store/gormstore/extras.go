@@ -129,25 +129,35 @@ func checkNewExtras(c change, plans *tiers.Catalog, other *content) (problems ti
 // headers show them. The value says whether some limit of that name can have overage.
 func limitsByName(plans *tiers.Catalog, overrides ...*content) map[string]bool {
 	names := map[string]bool{}
-	add := func(prefix string, limits []limiter.Limit) {
-		for _, l := range limits {
-			names[prefix+l.Name] = names[prefix+l.Name] || l.Algorithm == limiter.Quota && catalogtext.ByCustomer(l.By)
-		}
+	add := func(name string, l limiter.Limit) {
+		names[name] = names[name] || l.Algorithm == limiter.Quota && catalogtext.ByCustomer(l.By)
 	}
-	for _, tier := range plans.Tiers {
-		add("", tier.Limits)
-	}
-	for name, policy := range plans.Policies {
-		add(name+".", policy.Limits)
-		for _, tier := range policy.Tiers {
-			add(name+".", tier.Limits)
-		}
-	}
+	eachLimit(plans, add)
 	for _, c := range overrides {
 		if c != nil {
 			item, _ := decode(Key{Kind: KindOverride}, c)
-			add("", item.Override.Limits)
+			for _, l := range item.Override.Limits {
+				add(l.Name, l)
+			}
 		}
 	}
 	return names
+}
+
+// eachLimit visits every limit of the tiers and the policies, with its name as headers show it.
+func eachLimit(plans *tiers.Catalog, visit func(name string, l limiter.Limit)) {
+	each := func(prefix string, limits []limiter.Limit) {
+		for _, l := range limits {
+			visit(prefix+l.Name, l)
+		}
+	}
+	for _, tier := range plans.Tiers {
+		each("", tier.Limits)
+	}
+	for name, policy := range plans.Policies {
+		each(name+".", policy.Limits)
+		for _, tier := range policy.Tiers {
+			each(name+".", tier.Limits)
+		}
+	}
 }
