@@ -13,7 +13,7 @@ import (
 // storedFiles matches the migrations, and the fixtures of each format in docs/compatibility.md.
 var storedFiles = []string{
 	"migrations/*/*.sql", "store/gormstore/testdata/*.yaml", "store/gormstore/testdata/*/*",
-	"store/redisstore/testdata/v1.txt", "tiers/testdata/*.yaml", "internal/receiptline/testdata/*",
+	"store/redisstore/testdata/*", "tiers/testdata/*.yaml", "internal/receiptline/testdata/*",
 }
 
 const checksums = "testdata/stored.sha256"
