@@ -65,6 +65,8 @@ func TestTheDocumentedACLIsEnough(t *testing.T) {
 	conform(t, client, 2)
 	server.Do("SET", alicePermits, "foreign data")
 	in.wantUsed(alice, oneOnly, 0)
+	server.Do("ZADD", alicePermits, "1", "lapsed")
+	in.free(in.take(request(alice, 1, oneOnly)))
 	// A limiter pings once it has been too slow to connect.
 	slow := closeWithTest(t, redis.NewClient(&redis.Options{Addr: server.Addr, CredentialsProvider: func() (string, string) {
 		time.Sleep(2 * timeout)

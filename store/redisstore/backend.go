@@ -104,9 +104,7 @@ func (b *backend) decide(op *count.Op, a action) error {
 	case len(op.Charges) == 0:
 	case b.single != nil && b.single.mixesOwners.Load() || hasOneOwner(op.Charges):
 		c := b.newCall(deadline)
-		for i := range op.Charges {
-			c.charges = append(c.charges, &op.Charges[i])
-		}
+		c.charges = appendByOwner(c.charges, op.Charges)
 		b.startCharges(c, a, true)
 		if now, err = b.finishCharges(c, a); errors.Is(err, errSeveralOwners) {
 			now, err = b.decideByOwner(op, a, deadline)
@@ -154,7 +152,7 @@ func (b *backend) Reconcile(statements []count.Statement) error {
 		reading, share := statementItems(&statements[i])
 		c.add(reading, key, "")
 		c.add(share, key, "")
-	}, func(i int, c *call) { statements[i].Answer = count.Answer(c.reply.used(1)) })
+	}, func(i int, c *call) { statements[i].Answer = count.Answer(c.reply[1].used) })
 }
 
 // Reset implements [count.Backend].

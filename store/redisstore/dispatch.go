@@ -24,7 +24,7 @@ func (b *backend) newCall(deadline time.Time) *call {
 func (b *backend) recycle(c *call) {
 	if !c.timedOut {
 		clear(c.charges)
-		c.charges, c.reply = c.charges[:0], ""
+		c.charges = c.charges[:0]
 		b.callPool.Put(c)
 	}
 }
@@ -37,7 +37,7 @@ func (b *backend) start(c *call, inline bool) {
 	if b.lifetime.Err() != nil {
 		err = cmp.Or(b.invalid, errClosed)
 	} else if b.shards != nil {
-		via, err = b.shards.route(c.owners[0], c.deadline)
+		via, err = b.shards.route(c.firstOwner(), c.deadline)
 	}
 	if err != nil {
 		c.finish(err)
@@ -131,7 +131,7 @@ func (b *backend) finishCharges(c *call, a action) (int64, error) {
 		}
 		return 0, err
 	}
-	c.reply.fill(c.charges, a, c.serverTime)
+	c.reply.fill(c.charges, c.permits, a, c.serverTime)
 	for _, charge := range c.charges {
 		if charge.Rule.Kind == count.Concurrency && charge.Mark != 0 {
 			b.leases.hold(permit{charge.Mark, charge.Rule, charge.Owner})

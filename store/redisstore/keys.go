@@ -15,7 +15,7 @@ const (
 	// maxPlainName is the longest name that appears in a key as it is.
 	maxPlainName = 64
 	// tailRecords is how many segments of a sliding window fit in its owner's
-	// key. It is TAIL_RECORDS in sliding.lua.
+	// key. It is TAIL_RECORDS in log.lua.
 	tailRecords = 16
 )
 

@@ -132,7 +132,7 @@ func (l *leases) renew(due []permit) {
 			lost = append(lost, p)
 		}
 	})
-	l.send(lost, algorithmJob(count.Concurrency), 1, func(permit, bool) {})
+	l.send(lost, jobPermits, 1, func(permit, bool) {})
 	// One of them may have been released just before it was put back.
 	l.mu.Lock()
 	released := slices.DeleteFunc(lost, func(p permit) bool { return l.held[p.id].id != 0 })
@@ -145,7 +145,7 @@ func (l *leases) freeAbandoned() {
 	l.mu.Lock()
 	permits := slices.Collect(maps.Values(l.abandoned))
 	l.mu.Unlock()
-	l.send(permits, algorithmJob(count.Concurrency), -1, func(p permit, _ bool) { delete(l.abandoned, p.id) })
+	l.send(permits, jobPermits, -1, func(p permit, _ bool) { delete(l.abandoned, p.id) })
 }
 
 // send has the script do the job on each permit: renew it, take it (a cost of 1) or
@@ -159,6 +159,6 @@ func (l *leases) send(permits []permit, j job, cost int64, done func(p permit, f
 	}, func(i int, c *call) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		done(permits[i], c.reply.used(0) > 0)
+		done(permits[i], c.reply[0].used > 0)
 	})
 }

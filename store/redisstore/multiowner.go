@@ -29,13 +29,25 @@ func hasOneOwner(charges []count.Charge) bool {
 	return true
 }
 
+// appendByOwner appends the charges in their order, except that each owner's come together.
+func appendByOwner(to []*count.Charge, charges []count.Charge) []*count.Charge {
+	for i := range charges {
+		at := len(to)
+		for at > 0 && to[at-1].Owner != charges[i].Owner {
+			at--
+		}
+		to = slices.Insert(to, cmp.Or(at, len(to)), &charges[i])
+	}
+	return to
+}
+
 // groupByOwner returns the charges in groups, with the narrowest owner first.
 func groupByOwner(charges []count.Charge) []ownerCharges {
 	sorted := make([]*count.Charge, len(charges))
 	for i := range charges {
 		sorted[i] = &charges[i]
 	}
-	slices.SortFunc(sorted, func(a, b *count.Charge) int {
+	slices.SortStableFunc(sorted, func(a, b *count.Charge) int {
 		return cmp.Or(
 			strings.IndexByte(narrowFirst, byte(a.Owner.Kind))-strings.IndexByte(narrowFirst, byte(b.Owner.Kind)),
 			strings.Compare(a.Owner.Name, b.Owner.Name))

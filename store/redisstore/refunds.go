@@ -135,24 +135,24 @@ func (l *logRefunds) send(pass *refundPass, key string, rule *count.Rule) (over 
 	it.epoch = int64(len(marks))
 	c.add(it, key, extraKey(key, rule))
 	for _, mark := range marks {
-		c.refundList = appendNumbers(c.refundList, mark, pass.owed[mark])
+		c.operation = appendNumbers(c.operation, mark, pass.owed[mark])
 	}
 	c.returnIfPostponed = true
 	l.start(c, true)
 	if pass.err = l.await(c); pass.err != nil {
 		return !errors.Is(pass.err, errPostponed)
 	}
-	if reached := c.reply.wait(0); reached > 0 {
+	if reached := c.reply[0].wait; reached > 0 {
 		if reached <= marks[0] {
 			return true // the log is damaged, and out of order
 		}
 		// The log is too long for one script, which has moved the earlier units to this segment.
 		maps.DeleteFunc(pass.owed, func(mark, _ int64) bool { return mark < reached })
-		pass.add(reached, c.reply.used(0))
+		pass.add(reached, c.reply[0].used)
 		return false
 	}
-	if pass.used = c.reply.used(0); pass.used > 0 {
-		pass.reset = c.reply.expires(0) - c.serverTime
+	if pass.used = c.reply[0].used; pass.used > 0 {
+		pass.reset = c.reply[0].expires - c.serverTime
 	}
 	return true
 }

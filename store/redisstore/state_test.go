@@ -240,7 +240,7 @@ func FuzzStoredState(f *testing.F) {
 		clock.Store(int64(seconds%100_000) * second)
 		bystander := count.Charge{Rule: &count.Rule{ID: 9, Kind: count.Fixed, Limit: 9, Window: hour}, Owner: everyone, Cost: 1}
 
-		// These charges on one key alone meet the script's shortcut.
+		// These charges come in another order than the stored entries.
 		if seconds%2 == 1 {
 			for _, c := range in.take(request(alice, 1, hourly, bucket, daily)).Charges {
 				if c.Used < 0 || c.Used > count.MaxUsed || c.Reset < 0 || c.Reset > 1<<53 {

@@ -14,37 +14,41 @@ import (
 // stored, so both may change with the script. Numbers are little-endian doubles
 // unless a size is given.
 //
-//	KEYS     the owners' keys, each once; then the extra keys
-//	request  owner keys (2), parts used (6), test time, lease, holder (8); then the groups
-//	group    operations (2), size of the charges (2), try the shortcut (1), the charges,
-//	         which may end with a list of refunds, each a mark and its units;
-//	         then each operation's owner (2), or 0 for those that the charges name
-//	charge   job (1), role (1), last of its operation (1), owner (2), extra key (2),
-//	         tag (9), cost, limit, window, step, mark, epoch
-//	reply    time, damaged key; then for each charge: used, wait, expires
+//	KEYS       the owners' keys, each once; then the extra keys, each once
+//	request    owner keys (2), parts used (5), test time, lease in ms, holder (8); then the groups
+//	group      operations (2), charges (2), varied charges (2), size of an operation (2);
+//	           the first operation's charges; then the operations
+//	charge     job (1), role (1), last of its owner's (1), has an extra key (1), tag (9),
+//	           limit, epoch; and its amounts: cost, window, step, mark
+//	operation  for each varied charge: its number (2) and its amounts. Then for each charge:
+//	           its owner's key (2), unless that is the last one's; and if it has an extra
+//	           key, that (2), its permit or 0, and any list of refunds
+//	reply      time, damaged key; then for each charge: used, expires if it has no wait,
+//	           and otherwise -1 - used, expires, wait
 //
-// These are the sizes, and the offsets of the fields that are set after packing.
+// A group is the operations whose charges are the same, but for the amounts of those that
+// are varied. The script decodes them once. Owners' keys, extra keys and charges are each
+// numbered from 1. A list of refunds has a mark and its units for each.
+//
+// These are the sizes, and the offsets of the fields that are read or set after packing.
 const (
 	partsField = 2
 
-	lastField  = 2
-	ownerField = 3
-	extraField = 5
-	chargeSize = 64
+	endsOwnerField = 2
+	shapeSize      = 29 // a charge without its amounts
+	amountsSize    = 32
 
 	replyHeaderSize = 16
-	resultSize      = 24
 )
 
 // The parts of the script that are set up only if the request's flag for them is
-// set, in the order that owners.lua reads the flags.
+// set, in the order that request.lua reads the flags.
 const (
 	bucketPart = iota
 	slidingPart
 	permitsPart
 	sharesPart
 	usagePart
-	shortcutPart
 	partCount
 )
 
@@ -52,37 +56,39 @@ const (
 // functions in main.lua.
 type job byte
 
-// The jobs that are not algorithms come first, so that a new count.Kind takes a
-// number that is free.
+// The script looks up an entry for jobReconcile and those after it. The algorithms come
+// last, so that a new count.Kind takes a number that is free.
 const (
 	jobRenew job = iota + 1
 	// jobReading only passes its numbers on to the jobReconcile that follows it.
 	jobReading
-	jobReconcile
+	jobPermits
 	jobReset
-	// jobSharedQuota is a quota's charge that goes to a share.
-	jobSharedQuota
+	jobReconcile
 	firstAlgorithmJob
 )
 
 // algorithmJob returns the job that decides a charge by the given algorithm.
-func algorithmJob(kind count.Kind) job { return firstAlgorithmJob + job(kind) - 1 }
+func algorithmJob(kind count.Kind) job {
+	if kind == count.Concurrency {
+		return jobPermits
+	}
+	return firstAlgorithmJob + job(kind) - 1
+}
 
-// part returns which of the script's optional parts does the job, if any.
-func (j job) part() (index int, optional bool) {
-	switch j {
+// part returns which of the script's optional parts the item needs, if any.
+func (it *item) part() (index int, optional bool) {
+	switch it.job {
 	case algorithmJob(count.Bucket):
 		return bucketPart, true
 	case algorithmJob(count.Sliding):
 		return slidingPart, true
-	case algorithmJob(count.Concurrency), jobRenew:
+	case jobPermits, jobRenew:
 		return permitsPart, true
-	case jobSharedQuota:
-		return sharesPart, true
 	case jobReading, jobReconcile, jobReset:
 		return usagePart, true
 	}
-	return 0, false
+	return sharesPart, it.epoch != 0
 }
 
 // A role says whether a charge is spent, and whether it can refuse its operation.
@@ -148,8 +154,8 @@ func chargeItem(a action, c *count.Charge, serverTime int64) item {
 	if c.Cost < 0 {
 		it.mark = c.Mark
 	}
-	if c.Epoch != 0 {
-		it.job, it.epoch = jobSharedQuota, c.Epoch
+	if r.Kind == count.Quota {
+		it.epoch = c.Epoch
 	}
 	switch {
 	case a == actionAdjust || a == actionUndo:
@@ -228,43 +234,59 @@ func resetItem(generation int64) item {
 // still answers reads.
 var probeItem = item{job: algorithmJob(count.Fixed), kind: count.Fixed, cost: 1, limit: noLimit, window: time.Second.Microseconds()}
 
-// A message is one operation, packed. Its charges number its own keys, from 0
-// for owners and from 1 for extras, until a run renumbers them.
+// A message is one operation, packed.
 type message struct {
-	body   []byte
-	owners []string
-	extras []string
-	// refundList follows the body, whose one charge has its length in place of an epoch.
-	refundList []byte
+	// shapes has the charges without their amounts. It is the same throughout a group.
+	shapes, amounts []byte
+	// operation has room for the number of each key, which depends on the run.
+	operation      []byte
+	owners, extras []keyUse
+	// parts has a bit for each of the script's optional parts that it needs.
+	parts uint8
+}
+
+// A keyUse is a key, and the offset in an operation at which its number goes.
+type keyUse struct {
+	key string
+	at  int
 }
 
 func (m *message) clear() {
-	m.body, m.owners, m.extras, m.refundList = m.body[:0], m.owners[:0], m.extras[:0], nil
+	m.shapes, m.amounts, m.operation = m.shapes[:0], m.amounts[:0], m.operation[:0]
+	m.owners, m.extras, m.parts = m.owners[:0], m.extras[:0], 0
 }
 
-// hasOneKey reports whether the message touches one key alone.
-func (m *message) hasOneKey() bool { return len(m.owners) == 1 && len(m.extras) == 0 }
+func (m *message) firstOwner() string { return m.owners[0].key }
 
-func (m *message) chargeCount() int { return len(m.body) / chargeSize }
+func (m *message) chargeCount() int { return len(m.shapes) / shapeSize }
 
-// add appends a charge, which becomes the last of its operation. extraKey is "" if
-// the counter has none.
+// amountsOf returns the amounts of charge i.
+func (m *message) amountsOf(i int) []byte { return m.amounts[i*amountsSize:][:amountsSize] }
+
+// add appends a charge, which becomes the last of its operation. An owner's charges must
+// come together. extraKey is "" if the counter has none.
 func (m *message) add(it item, ownerKey, extraKey string) {
-	owner, extra := slices.Index(m.owners, ownerKey), 0
-	if owner < 0 {
-		owner, m.owners = len(m.owners), append(m.owners, ownerKey)
+	if n := len(m.owners); n > 0 && m.owners[n-1].key == ownerKey {
+		m.shapes[len(m.shapes)-shapeSize+endsOwnerField] = 0
+	} else {
+		m.owners = append(m.owners, keyUse{ownerKey, len(m.operation)})
+		m.operation = append(m.operation, 0, 0)
 	}
+	var hasExtra byte
 	if extraKey != "" {
-		m.extras = append(m.extras, extraKey)
-		extra = len(m.extras)
+		var permit int64
+		if it.kind == count.Concurrency {
+			permit, it.mark = it.mark, 0
+		}
+		hasExtra, m.extras = 1, append(m.extras, keyUse{extraKey, len(m.operation)})
+		m.operation = appendNumbers(append(m.operation, 0, 0), permit)
 	}
-	if len(m.body) > 0 {
-		m.body[len(m.body)-chargeSize+lastField] = 0
+	if part, optional := it.part(); optional {
+		m.parts |= 1 << part
 	}
-	b := binary.LittleEndian.AppendUint16(append(m.body, byte(it.job), byte(it.role), 1), uint16(owner))
-	b = binary.LittleEndian.AppendUint16(b, uint16(extra))
-	b = binary.BigEndian.AppendUint64(append(b, byte(it.kind)), it.ruleID)
-	m.body = appendNumbers(b, it.cost, it.limit, it.window, it.step, it.mark, it.epoch)
+	b := append(m.shapes, byte(it.job), byte(it.role), 1, hasExtra, byte(it.kind))
+	m.shapes = appendNumbers(binary.BigEndian.AppendUint64(b, it.ruleID), it.limit, it.epoch)
+	m.amounts = appendNumbers(m.amounts, it.cost, it.window, it.step, it.mark)
 }
 
 // appendNumbers appends each number as a little-endian double.
@@ -280,46 +302,63 @@ func readNumber(from string, i int) int64 {
 	return int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(from[8*i : 8*i+8]))))
 }
 
-// results is the part of a reply that answers one message.
-type results string
+// A result is the script's answer to one charge.
+type result struct{ used, wait, expires int64 }
 
-func (r results) used(i int) int64    { return readNumber(string(r), 3*i) }
-func (r results) wait(i int) int64    { return readNumber(string(r), 3*i+1) }
-func (r results) expires(i int) int64 { return readNumber(string(r), 3*i+2) }
+// results is the part of a reply that answers one message.
+type results []result
+
+// read sets r to the results of n charges from the start of a reply, and returns the rest
+// of the reply. It reports false if the reply is too short.
+func (r *results) read(reply string, n int) (rest string, ok bool) {
+	for *r = (*r)[:0]; len(*r) < n; {
+		if len(reply) < 16 {
+			return "", false
+		}
+		next := result{used: readNumber(reply, 0), expires: readNumber(reply, 1)}
+		if reply = reply[16:]; next.used < 0 {
+			if len(reply) < 8 {
+				return "", false
+			}
+			next.used, next.wait, reply = -1-next.used, readNumber(reply, 0), reply[8:]
+		}
+		*r = append(*r, next)
+	}
+	return reply, true
+}
 
 // wrongPeriod reports whether the script did nothing, because a quota was sent
 // periods that the server's time is not in.
 func (r results) wrongPeriod() bool {
-	for i := range len(r) / resultSize {
-		if r.wait(i) == waitWrongPeriod {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(r, func(one result) bool { return one.wait == waitWrongPeriod })
 }
 
 // fill sets the charges' results from the reply. The script sends only the use, the
-// wait and the expiry; Fits, Mark and Reset are worked out from those.
-func (r results) fill(charges []*count.Charge, a action, now int64) {
+// wait and the expiry; Fits, Mark and Reset are worked out from those. permits are those
+// that the charges took or freed.
+func (r results) fill(charges []*count.Charge, permits []permit, a action, now int64) {
 	spending := a != actionLook
 	for i, c := range charges {
-		if r.wait(i) == waitOldCharge {
-			c.Used, c.Wait = r.used(i), waitOldCharge // the refund still needs its Mark
+		if r[i].wait == waitOldCharge {
+			c.Used, c.Wait = r[i].used, waitOldCharge // the refund still needs its Mark
 			continue
 		}
-		c.Result = count.Result{Fits: r.wait(i) == 0, Used: r.used(i)}
-		if r.wait(i) != waitBusy {
-			c.Wait = r.wait(i)
+		c.Result = count.Result{Fits: r[i].wait == 0, Used: r[i].used}
+		if r[i].wait != waitBusy {
+			c.Wait = r[i].wait
 		}
 		spending = spending && passes(c)
 	}
 	for i, c := range charges {
-		rule, expires := c.Rule, r.expires(i)
+		rule, expires := c.Rule, r[i].expires
 		if spending && c.Fits && c.Cost > 0 {
 			c.Mark = expires
-			if rule.Kind == count.Sliding {
+			switch rule.Kind {
+			case count.Sliding:
 				// The newest segment started one window before the counter expires.
 				c.Mark -= rule.Window
+			case count.Concurrency:
+				c.Mark = permits[slices.IndexFunc(permits, func(p permit) bool { return p.rule == rule && p.owner == c.Owner })].id
 			}
 		}
 		state := count.State{Expires: expires}

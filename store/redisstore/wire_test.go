@@ -9,7 +9,7 @@ import (
 // The test covers the kinds that do not exist yet, up to the one that resets are
 // stored under.
 func TestEveryKindHasAJobOfItsOwn(t *testing.T) {
-	taken := map[job]bool{jobRenew: true, jobReading: true, jobReconcile: true, jobReset: true, jobSharedQuota: true}
+	taken := map[job]bool{jobRenew: true, jobReading: true, jobReconcile: true, jobReset: true}
 	for kind := count.Kind(1); kind < resetKind; kind++ {
 		j := chargeItem(actionTake, &count.Charge{Rule: &count.Rule{Kind: kind}}, 0).job
 		if taken[j] {

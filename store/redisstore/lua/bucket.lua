@@ -31,12 +31,17 @@ if usesBucket == 1 then
   -- some progress: (units*window - progress) / rate, rounded up, at most 100 years.
   local function timeToRecover(units, progress, rate, window)
     local MAX_WAIT = 100 * 365 * 86400 * 1000000
+    local owing = units * window
+    if owing < 2^51 then
+      owing = owing - progress + rate - 1
+      return (owing - owing % rate) / rate
+    end
     local time = mulAddDiv(units - 1, window, window - progress + rate - 1, rate)
     return time < MAX_WAIT and time or MAX_WAIT
   end
 
-  function bucket(value, at, size, expires, tag, cost, limit, window, step, mark, _, writing)
-    local debt, progress, stamp, rate = 0, 0, now, step
+  function bucket(charge, value, at, size, expires, writing)
+    local cost, window, debt, progress, stamp, rate = charge[COST], charge[WINDOW], 0, 0, now, charge[STEP]
     if expires > 0 then
       if size < HEADER_SIZE + 32 then return end
       debt, progress, stamp, rate = decode('<dddd', value, at + HEADER_SIZE)
@@ -45,31 +50,40 @@ if usesBucket == 1 then
           and stamp >= 0 and stamp < expires and rate >= 1 and rate <= MAX_USED) then return end
       -- The stamp stays where it is if the clock has gone back.
       if now > stamp then
-        local recovered
-        recovered, progress = mulAddDiv(now - stamp, rate, progress, window)
-        debt, stamp = debt - recovered, now
+        -- In parts of a unit, of which window make a whole one.
+        local gained = (now - stamp) * rate + progress
+        if gained < 2^52 then
+          progress = gained % window
+          debt = debt - (gained - progress) / window
+        else
+          gained, progress = mulAddDiv(now - stamp, rate, progress, window)
+          debt = debt - gained
+        end
+        stamp = now
         if debt <= 0 then debt, progress = 0, 0 end
       end
     end
-    if cost > 0 and debt + cost > limit then
-      if cost > limit then return debt, NEVER, expires end
-      return debt, math.min(stamp + timeToRecover(debt + cost - limit, progress, rate, window), expires) - now, expires
-    end
-    -- A look, a cost of 0 and a refund to an unused counter change nothing.
-    if not writing or cost == 0 or cost < 0 and expires == 0 then return debt, 0, expires end
-
     if cost > 0 then
-      debt, rate = debt + cost < MAX_USED and debt + cost or MAX_USED, step
-    elseif mark > stamp then
-      -- mark is when the bucket would have been full again. What has been
+      if debt + cost > charge[LIMIT] then
+        if cost > charge[LIMIT] then return debt, NEVER, expires end
+        return debt, math.min(stamp + timeToRecover(debt + cost - charge[LIMIT], progress, rate, window), expires) - now, expires
+      end
+      if not writing then return debt, 0, expires end
+      debt, rate = debt + cost, charge[STEP]
+      if debt > MAX_USED then debt = MAX_USED end
+    elseif not writing or cost == 0 or expires == 0 then
+      -- A look, a cost of 0 and a refund to an unused counter change nothing.
+      return debt, 0, expires
+    elseif charge[MARK] > stamp then
+      -- The mark is when the bucket would have been full again. What has been
       -- refilled since is not returned: it would pay for later requests.
-      local whole, part = mulAddDiv(mark - stamp, rate, 0, window)
+      local whole, part = mulAddDiv(charge[MARK] - stamp, rate, 0, window)
       if whole >= -cost then whole, part = -cost, 0 end
       debt, progress = debt - whole, progress + part
       if progress >= window then debt, progress = debt - 1, progress - window end
     end
     if debt <= 0 then return 0, 0, 0, '' end
     expires = stamp + timeToRecover(debt, progress, rate, window)
-    return debt, 0, expires, encode('<Hc9ddddd', HEADER_SIZE + 32, tag, expires, debt, progress, stamp, rate)
+    return debt, 0, expires, encode('<Hc9ddddd', HEADER_SIZE + 32, charge[TAG], expires, debt, progress, stamp, rate)
   end
 end

@@ -21,8 +21,9 @@ if usesUsage == 1 then
 
   -- The reading of the statement being applied, which comes as the charge before it.
   local r = {}
-  function reading(_, _, _, _, _, used, age, start, saved, savedFrom, _, _, flags)
-    r.used, r.age, r.start, r.saved, r.savedFrom = used, age, start, saved, savedFrom
+  function reading(charge)
+    local flags = charge[EPOCH]
+    r.age, r.used, r.start, r.saved, r.savedFrom = charge[LIMIT], unpack(charge, COST, MARK)
     r.present, r.hasRow, r.mayLower = flags % 2 == 1, flags % 4 >= 2, flags >= 4
     return 0, 0, 0
   end
@@ -109,17 +110,18 @@ if usesUsage == 1 then
   end
 
   -- Applies a statement, and returns its answer in place of a use.
-  function reconcile(value, at, size, expires, tag, stated, shareLease, periodEnd, high, low, _, _, epoch)
+  function reconcile(charge, value, at, size, expires)
+    local tag, shareLease, epoch, stated, periodEnd, high, low = unpack(charge, TAG, MARK)
     local order, resetAt = sinceReset(value, high, low)
     if order < 0 and now - r.age < resetAt + RESET_GRACE then return OUTDATED, 0, 0 end
     local running = expires > 0
     if periodEnd <= now or r.hasRow and r.start > now then return APPLIED, 0, 0 end
     if running and expires ~= periodEnd and not r.hasRow then return r.present and APPLIED or OUTDATED, 0, 0 end
-    local used = period(value, at, size, expires, tag, 0)
+    local used = period({[COST] = 0}, value, at, size, expires)
     if not used then return end
 
-    local sharesTag, sharesAt, sharesSize, usable = findShares(value, tag, running)
-    local t, own = readShares(value, sharesAt, sharesSize, usable)
+    local sharesTag, sharesSize, usable = sharesAt(charge, value, at + size, running)
+    local t, own = readShares(value, at + size, sharesSize, usable)
     if own.epoch > epoch + 1 then return APPLIED, 0, 0 end
     if own.epoch <= epoch then own.epoch, own.recent = epoch + 1, 0 end
     local total = stated + own.recent
@@ -131,15 +133,13 @@ if usesUsage == 1 then
 
     local shares, answer = writeShares(t, sharesTag, periodEnd)
     if not (running or r.hasRow or used > 0 or shares ~= '') then return answer, 0, 0 end
-    -- The quota goes first, since it may take the place where new shares would go.
-    value = splice(value, at, size, encode('<Hc9dd', HEADER_SIZE + 8, tag, periodEnd, used))
-    sharesAt, sharesSize = find(value, sharesTag, 1)
-    return answer, 0, periodEnd, splice(value, sharesAt, sharesSize, shares)
+    return answer, 0, periodEnd, encode('<Hc9dd', HEADER_SIZE + 8, tag, periodEnd, used) .. shares, size + sharesSize
   end
 
   -- Returns the owner's value after a reset, unless this one or a later one has been
   -- applied. Of all its counters, only the ends of running quotas are left.
-  function reset(value, _, _, _, tag, _, _, _, high, low)
+  function reset(charge, value)
+    local tag, high, low = charge[TAG], charge[STEP], charge[MARK]
     if sinceReset(value, high, low) <= 0 then return 0, 0, 0 end
     local QUOTA_KIND = 5
     local kept = encode('<Hc9dI4i4', HEADER_SIZE + 8, tag, now + RESET_MEMORY, low, high)
@@ -150,6 +150,6 @@ if usesUsage == 1 then
       end
       at, size, expires = find(value, nil, at + size)
     end
-    return 0, 0, now + RESET_MEMORY, kept
+    return 0, 0, 0, kept, #value
   end
 end
