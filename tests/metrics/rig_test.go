@@ -65,7 +65,9 @@ func newLimiter(t *testing.T, cfg ratelimit.Config) *ratelimit.Limiter {
 	}
 	cfg.Logger = slog.New(slog.DiscardHandler)
 	cfg.Identify = func(c *gin.Context) ratelimit.Caller {
-		return ratelimit.Caller{Subject: c.GetHeader("User"), Account: c.GetHeader("User"), Tier: c.GetHeader("User")}
+		user := c.GetHeader("User")
+		tier, _, _ := strings.Cut(user, "/") // "gold/ann" claims the tier gold
+		return ratelimit.Caller{Subject: user, Account: user, Tier: tier}
 	}
 	l, err := ratelimit.New(t.Context(), cfg)
 	if err != nil {
