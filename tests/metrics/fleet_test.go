@@ -81,11 +81,12 @@ func newFleet(t *testing.T) *fleet {
 		a := newApp(t, ratelimit.Config{
 			Tiers:            plans,
 			JWT:              ratelimit.JWT{Secret: []byte(fleetSecret), Audience: "api"},
-			Counter:          redisstore.New(f.network.Client(), redisstore.WithTimeout(30*time.Second)),
+			Counter:          redisstore.New(f.network.Client(), redisstore.WithTimeout(30*time.Second), redisstore.WithLease(5*time.Minute)),
 			WhenCounterFails: ratelimit.FailClosed,
 		})
 		a.router.GET("/export", ratelimit.Policy("export"), func(*gin.Context) {})
 		a.router.GET("/chat", ratelimit.Policy("chat"), func(c *gin.Context) { ratelimit.SettleMeters(c, ratelimit.Meters{"out": 25}) })
+		t.Cleanup(func() { close(a.finishReport) })
 		f.api[name] = a
 		f.serve("api", name, a.router)
 	}
@@ -103,8 +104,19 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// serve adds a target. It answers one scrape at a time and does not compress, because
+// on a busy machine scrapes that had timed out would pile up and starve the limiters.
 func (f *fleet) serve(job, instance string, handler http.Handler) {
-	server := httptest.NewServer(handler)
+	var scraping sync.Mutex
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !scraping.TryLock() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		defer scraping.Unlock()
+		r.Header.Del("Accept-Encoding")
+		handler.ServeHTTP(w, r)
+	}))
 	f.t.Cleanup(server.Close)
 	f.targets = append(f.targets, promrig.Target{Address: server.Listener.Addr().String(), Job: job, Instance: instance})
 }
@@ -139,29 +151,28 @@ func (f *fleet) sendToken(a *app, audience string, life time.Duration) {
 // The function that it returns has two of those leave, and the third admitted.
 func (f *fleet) queue() (finish func()) {
 	var leaving, staying sync.WaitGroup
-	patient := context.WithoutCancel(f.t.Context()) // finish counts on them, also in a clean-up
 	impatient, leave := context.WithCancel(f.t.Context())
 	for name, a := range f.api {
 		user := "gold/reports-" + name
-		staying.Go(func() { a.send(patient, "/reports", user) })
+		staying.Go(func() { a.send(f.t.Context(), "/reports", user) })
 		a.await(held, positive)
-		staying.Go(func() { a.send(patient, "/reports", user) })
+		staying.Go(func() { a.send(f.t.Context(), "/reports", user) })
 		for range 2 {
 			leaving.Go(func() { a.send(impatient, "/reports", user) })
 		}
 		a.await(queued, func(n float64) bool { return n == 3 })
 	}
-	finish = sync.OnceFunc(func() {
+	return func() {
 		leave()
-		leaving.Wait()
 		for _, a := range f.api {
+			a.await(queued, func(n float64) bool { return n == 1 })
 			a.finishReport <- struct{}{}
+			a.await(queued, zero)
 			a.finishReport <- struct{}{}
 		}
+		leaving.Wait()
 		staying.Wait()
-	})
-	f.t.Cleanup(finish)
-	return finish
+	}
 }
 
 // awaitSaved waits until each instance has saved its usage and read the catalog.

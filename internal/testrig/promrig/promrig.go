@@ -17,7 +17,7 @@ import (
 // maxWait bounds the wait for the server. It is long for the sake of busy machines.
 const maxWait = time.Minute
 
-const configuration = `global: {scrape_interval: 100ms}
+const configuration = `global: {scrape_interval: 200ms}
 rule_files: [rules.yml]
 scrape_configs:
   - job_name: targets
@@ -34,7 +34,7 @@ var listening = regexp.MustCompile(`msg="Listening on".* address=(127\.0\.0\.1:\
 type Target struct{ Address, Job, Instance string }
 
 // Start runs Prometheus with the given rule file until the test ends, and returns its
-// URL. It scrapes each target ten times a second, but only begins after about 5 s,
+// URL. It scrapes each target five times a second, but only begins after about 5 s,
 // which no setting shortens. An invalid rule fails the test.
 func Start(t testing.TB, rules string, targets ...Target) string {
 	t.Helper()
