@@ -216,14 +216,10 @@ func (f *fleet) fail() {
 	}
 }
 
-// hideTables makes every call to the database fail, until the limiters are about to close.
+// hideTables makes polls and saves fail, until the limiters are about to close.
 func (f *fleet) hideTables() {
-	tables, err := f.db.Migrator().GetTables()
-	must(f.t, err)
-	for _, table := range tables {
-		if strings.HasPrefix(table, "ratelimit_") {
-			must(f.t, f.db.Migrator().RenameTable(table, "hidden_"+table))
-			f.t.Cleanup(func() { must(f.t, f.db.Migrator().RenameTable("hidden_"+table, table)) })
-		}
+	for _, table := range []string{"ratelimit_settings", "ratelimit_usage"} {
+		must(f.t, f.db.Migrator().RenameTable(table, "hidden_"+table))
+		f.t.Cleanup(func() { must(f.t, f.db.Migrator().RenameTable("hidden_"+table, table)) })
 	}
 }
