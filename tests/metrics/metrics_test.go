@@ -153,9 +153,9 @@ func TestCountingAllocatesNothing(t *testing.T) {
 			}
 		})
 	}
-	observed := newLimiter(t, ratelimit.Config{OnDecision: func(ratelimit.Event) {}})
-	if with, without := allocations(newApp(t, ratelimit.Config{}).limiter), allocations(observed); with > without {
-		t.Errorf("%v allocations with metrics, and %v with an observer that does nothing", with, without)
+	plain := newLimiter(t, ratelimit.Config{})
+	if with, without := allocations(newApp(t, ratelimit.Config{}).limiter), allocations(plain); with > without {
+		t.Errorf("%v allocations with metrics, and %v without", with, without)
 	}
 }
 
