@@ -167,13 +167,13 @@ type parts struct {
 	FromCredits   int64 `json:"from_credits"`
 }
 
-type usage struct {
-	Limits []struct {
-		Name            string
-		Used, Remaining int64
-		Parts           parts
-	}
+type limitUsage struct {
+	Name            string
+	Used, Remaining int64
+	Parts           parts
 }
+
+type usage struct{ Limits []limitUsage }
 
 func fetch[T usage | vitals](in *instance, path, subject string) (value T) {
 	in.t.Helper()

@@ -1,8 +1,9 @@
 package fleet
 
 import (
-	"context"
 	"math/rand/v2"
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/ratelimit/ratelimit/internal/testrig/redisrig"
@@ -20,12 +21,42 @@ const (
 
 // A fault breaks something, and returns once it is mended.
 type fault struct {
-	name string
-	// upsets is set if limits may admit more than they should meanwhile.
-	upsets bool
+	name   string
+	effect effect
 	happen func()
 }
 
+// An effect is what the docs allow a fault to do to the counters.
+type effect int
+
+const (
+	staysExact effect = iota
+	// tooHigh means that they may be too high until they are repaired.
+	tooHigh
+	// tooHighOrLow means that limits may also admit too much, until Redis has recovered.
+	tooHighOrLow
+)
+
+// A faultHistory says when the counters were allowed to be wrong.
+type faultHistory struct{ tooHigh, tooLow []interval }
+
+func (h *faultHistory) add(e effect, during interval) {
+	if e >= tooHigh {
+		h.tooHigh = append(h.tooHigh, interval{during.from, during.to.Add(repairTime)})
+	}
+	if e == tooHighOrLow {
+		h.tooLow = append(h.tooLow, interval{during.from, during.to.Add(recovery)})
+	}
+}
+
+func (h *faultHistory) mayOverAdmit(i interval) bool {
+	return slices.ContainsFunc(h.tooLow, i.overlaps)
+}
+func (h *faultHistory) mayRefuseEarly(i interval) bool {
+	return slices.ContainsFunc(h.tooHigh, i.overlaps)
+}
+
+// listFaults returns those that the run is to cause.
 func (s *soak) listFaults(redis *redisrig.Server, network *redisrig.Proxy, database *sqlrig.Server) []fault {
 	random := rand.New(rand.NewPCG(3, 3))
 	// nowAndAgain repeats a change at random moments, for the length of an outage.
@@ -35,44 +66,44 @@ func (s *soak) listFaults(redis *redisrig.Server, network *redisrig.Proxy, datab
 			time.Sleep(time.Duration(100+random.IntN(600)) * time.Millisecond)
 		}
 	}
-	return []fault{
-		{"Redis killed", true, func() {
+	faults := []fault{
+		{"Redis killed", tooHighOrLow, func() {
 			redis.Kill()
 			time.Sleep(outage)
 			redis.Restart()
 		}},
-		{"instance killed", false, func() { s.replaceFirst(true) }},
-		{"Redis slow", true, func() {
+		{"instance killed", tooHigh, func() { s.replaceFirst(true) }},
+		{"Redis slow", tooHighOrLow, func() {
 			nowAndAgain(func(int) { network.Delay(time.Duration(20+random.IntN(280)) * time.Millisecond) })
 			network.Delay(0)
 		}},
-		{"database killed", false, func() {
+		{"database killed", staysExact, func() {
 			database.Kill()
 			time.Sleep(outage)
 			database.Restart(s.t)
 		}},
-		{"Redis flapping", true, func() {
+		{"Redis flapping", tooHighOrLow, func() {
 			nowAndAgain(func(step int) { network.BlackHole(step%2 == 0) })
 			network.BlackHole(false)
 		}},
-		{"instance closed", false, func() { s.replaceFirst(false) }},
-		{"Redis frozen", true, func() {
+		{"instance closed", staysExact, func() { s.replaceFirst(false) }},
+		{"Redis frozen", tooHighOrLow, func() {
 			redis.Freeze()
 			time.Sleep(outage)
 			redis.Thaw()
 		}},
-		{"Redis restored from a snapshot", true, func() {
+		{"Redis restored from a snapshot", tooHighOrLow, func() {
 			restore := redis.Snapshot()
 			time.Sleep(outage)
 			restore()
 		}},
-		{"instance killed while Redis is frozen", true, func() {
+		{"instance killed while Redis is frozen", tooHighOrLow, func() {
 			redis.Freeze()
 			time.Sleep(outage / 2)
 			s.replaceFirst(true)
 			redis.Thaw()
 		}},
-		{"Redis and the database killed", true, func() {
+		{"Redis and the database killed", tooHighOrLow, func() {
 			redis.Kill()
 			database.Kill()
 			time.Sleep(outage)
@@ -80,6 +111,12 @@ func (s *soak) listFaults(redis *redisrig.Server, network *redisrig.Proxy, datab
 			database.Restart(s.t)
 		}},
 	}
+	wanted, err := regexp.Compile(*soakFaults)
+	check(s.t, err)
+	if faults = slices.DeleteFunc(faults, func(f fault) bool { return !wanted.MatchString(f.name) }); len(faults) == 0 {
+		s.t.Fatalf("no fault's name matches -soak-faults %q; listFaults has the names", *soakFaults)
+	}
+	return faults
 }
 
 // replaceFirst kills or closes the first instance in the middle of its requests, and starts another.
@@ -94,7 +131,7 @@ func (s *soak) replaceFirst(kill bool) {
 		_ = in.process.Process.Kill() // before the load leaves it
 		s.fleet[0].Store(nil)
 		in.kill()
-		for _, b := range s.bills {
+		for _, b := range s.allBills() {
 			b.allowForKill(in, at)
 		}
 	} else {
@@ -105,26 +142,22 @@ func (s *soak) replaceFirst(kill bool) {
 }
 
 // breakThings goes through the faults in turn, and checks every counter after each.
-// It returns, for each check, the heap of the instances that are never replaced.
-func (s *soak) breakThings(ctx context.Context, faults []fault) (heaps []uint64) {
-	time.Sleep(outage)
-	s.checkEnforced("the start")
-	for round := 0; ctx.Err() == nil; round++ {
+// It returns the heap as of each check.
+func (s *soak) breakThings(faults []fault) (heaps []uint64) {
+	// The first subscribers get to the end of what they bought with no fault at all.
+	time.Sleep(repairTime)
+	s.checkEnforced("the first subscribers")
+	for round, start := 0, time.Now(); time.Since(start) < *soakFor; round++ {
+		s.countStates()
 		fault, from := faults[round%len(faults)], time.Now()
 		fault.happen()
-		s.count(fault.name)
-		if fault.upsets {
-			s.upsets = append(s.upsets, interval{from, time.Now().Add(recovery)})
-		}
+		s.count("fault: " + fault.name)
+		s.lookUpIdleSubscribers()
+		s.history.add(fault.effect, interval{from, time.Now()})
 		time.Sleep(repairTime)
 		s.checkEnforced(fault.name)
-
-		s.forgetRefusals()
-		var heap uint64
-		for _, v := range s.vitals()[1:] {
-			heap += v.HeapBytes
-		}
-		heaps = append(heaps, heap)
+		s.checkRemaining(fault.name)
+		heaps = append(heaps, s.measureHeap(round))
 	}
 	return heaps
 }

@@ -1,0 +1,164 @@
+package fleet
+
+import (
+	"testing"
+	"time"
+)
+
+// cachedRefusal is how long an instance may repeat a refusal without asking Redis.
+const cachedRefusal = 200 * time.Millisecond
+
+// A meter is all that the clients know of one subscriber's quota: what was bought, and
+// each request. It works out from those alone what the limiter was allowed to do.
+type meter struct {
+	meteredLimit
+	// The bill's lock guards the rest too.
+	bill
+	// latest is what has been ordered. inForce has what every instance was seen to know, oldest first.
+	latest  holding
+	inForce []confirmation
+	calls   []call
+}
+
+// A holding is all that a subscriber has bought of one meter, spent or not.
+type holding struct{ allowance, credits, maxOverage int64 }
+
+func (h holding) total() int64 { return h.allowance + h.credits + h.maxOverage }
+
+// A split is use by its parts.
+type split struct{ allowance, credits, overage, excess int64 }
+
+// split fills the allowance first, then the credits and then the overage.
+func (h holding) split(used int64) (s split) {
+	s.allowance = min(used, h.allowance)
+	s.credits = min(used-s.allowance, h.credits)
+	s.overage = min(used-s.allowance-s.credits, h.maxOverage)
+	s.excess = used - s.allowance - s.credits - s.overage
+	return s
+}
+
+type confirmation struct {
+	at    time.Time
+	total int64
+}
+
+// A call is one request's part in one meter. One that got no answer counts as admitted.
+type call struct {
+	interval
+	estimate, final int64
+	// alone is set if the request named no other meter, so that a refusal was this one's.
+	refused, alone bool
+}
+
+func (m *meter) order(change func(*holding)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(&m.latest)
+}
+
+func (m *meter) ordered() holding {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.latest
+}
+
+// confirm notes that every instance knows of all that has been ordered.
+func (m *meter) confirm(at time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.inForce = append(m.inForce, confirmation{at, m.latest.total()})
+}
+
+// surelyBought returns the total that every instance knew of at a time.
+func (m *meter) surelyBought(at time.Time) (total int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range m.inForce {
+		if !c.at.After(at) {
+			total = c.total
+		}
+	}
+	return total
+}
+
+func (m *meter) note(c call) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.calls = append(m.calls, c)
+}
+
+func (m *meter) counted() int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.owed
+}
+
+// explainedExcess returns the most excess that settlements and faults can have caused.
+//
+// A request can add to it only as far as it and all that began before its end go beyond what was
+// bought. With Redis well its estimate had room, so it adds no more than it used on top of that.
+func (m *meter) explainedExcess(history *faultHistory) (bySettlements, byFaults int64) {
+	for _, c := range m.calls {
+		if c.refused {
+			continue
+		}
+		beyond := -m.surelyBought(c.from)
+		for _, other := range m.calls {
+			if !other.refused && !other.from.After(c.to) {
+				beyond += other.final
+			}
+		}
+		settled := max(0, min(beyond, c.final-c.estimate))
+		if bySettlements += settled; history.mayOverAdmit(c.interval) {
+			byFaults += max(0, min(beyond, c.final)) - settled
+		}
+	}
+	return bySettlements, byFaults
+}
+
+// hadRoomFor reports whether a request fitted, even if each of the others held its most meanwhile.
+func (m *meter) hadRoomFor(c call) bool {
+	since := c.from.Add(-cachedRefusal)
+	left := m.surelyBought(since)
+	for _, other := range m.calls {
+		switch {
+		case other.refused || other.from.After(c.to):
+		case other.to.Before(since):
+			left -= other.final
+		default:
+			left -= max(other.estimate, other.final)
+		}
+	}
+	return max(c.estimate, 1) <= left
+}
+
+// The soak's verdicts are only as good as this arithmetic, and must be able to go against the limiter.
+func TestWhatAMeterExplains(t *testing.T) {
+	second := func(n int) time.Time { return time.Unix(int64(n), 0) }
+	during := func(from, to int) interval { return interval{second(from), second(to)} }
+	history := &faultHistory{tooLow: []interval{during(50, 60)}}
+	for name, row := range map[string]struct {
+		last                    call
+		bySettlements, byFaults int64
+		hadRoom                 bool
+	}{
+		"it fits exactly":           {call{interval: during(5, 6), estimate: 10, final: 10}, 0, 0, true},
+		"one too many, in calm":     {call{interval: during(5, 6), estimate: 11, final: 11}, 0, 0, false},
+		"one too many, in a fault":  {call{interval: during(55, 56), estimate: 11, final: 11}, 0, 1, false},
+		"settled up to the cap":     {call{interval: during(5, 6), estimate: 2, final: 10}, 0, 0, true},
+		"settled past the cap":      {call{interval: during(5, 6), estimate: 2, final: 15}, 5, 0, true},
+		"too large, and settled up": {call{interval: during(5, 6), estimate: 30, final: 33}, 3, 0, false},
+		"beside a running estimate": {call{interval: during(1, 2), estimate: 6, final: 6}, 0, 0, false},
+		"after a top-up":            {call{interval: during(70, 71), estimate: 2, final: 60}, 0, 0, true},
+	} {
+		// Of 100 units, 90 are used under an estimate of 95. Another 50 come later.
+		m := &meter{inForce: []confirmation{{second(0), 100}, {second(65), 150}}}
+		m.calls = []call{{interval: during(1, 3), estimate: 95, final: 90}, row.last}
+		if bySettlements, byFaults := m.explainedExcess(history); bySettlements != row.bySettlements || byFaults != row.byFaults {
+			t.Errorf("%s: explains an excess of %d + %d, want %d + %d", name, bySettlements, byFaults, row.bySettlements, row.byFaults)
+		}
+		if m.calls[1].refused = true; m.hadRoomFor(m.calls[1]) != row.hadRoom {
+			t.Errorf("%s: want room to be %v", name, row.hadRoom)
+		}
+	}
+}
