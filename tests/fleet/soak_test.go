@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"flag"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -25,6 +26,10 @@ const soakInstances = 3
 
 // An interval is a request from its sending to its answer, or a fault.
 type interval struct{ from, to time.Time }
+
+func (i interval) String() string {
+	return fmt.Sprintf("%s for %v", i.from.Format("15:04:05.000"), i.to.Sub(i.from).Round(time.Millisecond))
+}
 
 func (i interval) overlaps(other interval) bool {
 	return i.from.Before(other.to) && other.from.Before(i.to)

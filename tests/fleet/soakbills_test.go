@@ -30,6 +30,8 @@ type bill struct {
 	// Until the next check, the true figure may be as much as mayLack below owed, and
 	// mayExceed above it, because an instance has died. lost is what the checks found lacking.
 	mayLack, mayExceed, lost int64
+	// losses has lost as of each check that changed it.
+	losses []confirmation
 }
 
 type answeredCost struct {
@@ -87,8 +89,9 @@ func (s *soak) checkEnforced(after string) {
 				b.mu.Lock()
 				if got < b.owed-b.mayLack || got > b.owed+b.mayExceed {
 					s.t.Errorf("after %s, %v has %d enforced; the clients counted %d (-%d, +%d)", after, b, got, b.owed, b.mayLack, b.mayExceed)
-				} else {
+				} else if got != b.owed {
 					b.owed, b.lost = got, b.lost+b.owed-got
+					b.losses = append(b.losses, confirmation{time.Now(), b.lost})
 				}
 				b.mayLack, b.mayExceed = 0, 0
 				b.mu.Unlock()

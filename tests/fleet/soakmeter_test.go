@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 )
@@ -37,9 +39,20 @@ func (h holding) split(used int64) (s split) {
 	return s
 }
 
+// A confirmation is a total that is known to have held from some time on.
 type confirmation struct {
 	at    time.Time
 	total int64
+}
+
+// totalAt returns the latest of some confirmations, oldest first, as of a time.
+func totalAt(confirmations []confirmation, at time.Time) (total int64) {
+	for _, c := range confirmations {
+		if !c.at.After(at) {
+			total = c.total
+		}
+	}
+	return total
 }
 
 // A call is one request's part in one meter. One that got no answer counts as admitted.
@@ -48,6 +61,8 @@ type call struct {
 	estimate, final int64
 	// alone is set if the request named no other meter, so that a refusal was this one's.
 	refused, alone bool
+	// by is the instance's process ID.
+	by int
 }
 
 func (m *meter) order(change func(*holding)) {
@@ -70,15 +85,10 @@ func (m *meter) confirm(at time.Time) {
 }
 
 // surelyBought returns the total that every instance knew of at a time.
-func (m *meter) surelyBought(at time.Time) (total int64) {
+func (m *meter) surelyBought(at time.Time) int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, c := range m.inForce {
-		if !c.at.After(at) {
-			total = c.total
-		}
-	}
-	return total
+	return totalAt(m.inForce, at)
 }
 
 func (m *meter) note(c call) {
@@ -119,7 +129,7 @@ func (m *meter) explainedExcess(history *faultHistory) (bySettlements, byFaults 
 // hadRoomFor reports whether a request fitted, even if each of the others held its most meanwhile.
 func (m *meter) hadRoomFor(c call) bool {
 	since := c.from.Add(-cachedRefusal)
-	left := m.surelyBought(since)
+	left := m.surelyBought(since) + totalAt(m.losses, since)
 	for _, other := range m.calls {
 		switch {
 		case other.refused || other.from.After(c.to):
@@ -130,6 +140,22 @@ func (m *meter) hadRoomFor(c call) bool {
 		}
 	}
 	return max(c.estimate, 1) <= left
+}
+
+// trace lists the requests that came near the end of what was bought, for finding the cause of a failure.
+func (m *meter) trace() string {
+	var lines []string
+	var used int64
+	for _, c := range m.calls {
+		bought := m.surelyBought(c.from)
+		if !c.refused {
+			used += c.final
+		}
+		if bought-used < 4*fullSize && len(lines) < 150 {
+			lines = append(lines, fmt.Sprintf("%v process %d: estimate %d, final %d, refused %v; %d used of %d", c.interval, c.by, c.estimate, c.final, c.refused, used, bought))
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 // The soak's verdicts are only as good as this arithmetic, and must be able to go against the limiter.

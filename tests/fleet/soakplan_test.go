@@ -51,21 +51,30 @@ func (s *soak) countStates() {
 	}
 }
 
-// checkRemaining compares what an instance offers each subscriber with what they have bought and not used.
+// checkRemaining compares what each instance offers a subscriber with what they have bought and not used.
 func (s *soak) checkRemaining(after string) {
 	for _, sub := range s.listSubscribers() {
-		sub.meters[0].requests.Lock()
-		asked := time.Now()
-		shown := s.lookUp(s.fleet[sub.number%soakInstances].Load(), sub)
-		for _, m := range sub.meters {
-			// Excess uses up nothing that is bought later. The end of the run judges its size.
-			l, atLeast := shown[m.name], m.surelyBought(asked)
-			bought := l.Remaining + m.counted() - l.Parts.Excess
-			if atLeast > 0 && (bought < atLeast || bought > m.ordered().total()) {
-				s.t.Errorf("after %s, %v shows %+v; the clients counted %d of %+v", after, &m.bill, l, m.counted(), m.ordered())
+		for i := range s.fleet {
+			// There are many who have left, so one instance is asked about each of those.
+			if !sub.left.Load() || i == sub.number%soakInstances {
+				s.checkRemainingOn(i, sub, after)
 			}
 		}
-		sub.meters[0].requests.Unlock()
+	}
+}
+
+func (s *soak) checkRemainingOn(i int, sub *subscriber, after string) {
+	sub.meters[0].requests.Lock()
+	defer sub.meters[0].requests.Unlock()
+	asked := time.Now()
+	shown := s.lookUp(s.fleet[i].Load(), sub)
+	for _, m := range sub.meters {
+		// Excess uses up nothing that is bought later. The end of the run judges its size.
+		l, atLeast := shown[m.name], m.surelyBought(asked)
+		bought := l.Remaining + m.counted() - l.Parts.Excess
+		if atLeast > 0 && (bought < atLeast || bought > m.ordered().total()) {
+			s.t.Errorf("after %s, instance %d shows %v as %+v; the clients counted %d of %+v", after, i, &m.bill, l, m.counted(), m.ordered())
+		}
 	}
 }
 
@@ -167,7 +176,7 @@ func (s *soak) checkExcess(m *meter, sum *planTotals) {
 	sum.bySettlements, sum.byFaults = sum.bySettlements+bySettlements, sum.byFaults+byFaults
 	switch {
 	case excess > bySettlements+byFaults:
-		s.t.Errorf("%v has an excess of %d; settlements explain %d and faults %d", &m.bill, excess, bySettlements, byFaults)
+		s.t.Errorf("%v has an excess of %d; settlements explain %d and faults %d\n%s", &m.bill, excess, bySettlements, byFaults, m.trace())
 	case excess > bySettlements:
 		s.count(eventFaultExcess)
 	case excess > 0 && byFaults == 0:

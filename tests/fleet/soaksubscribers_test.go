@@ -21,7 +21,7 @@ const (
 	// fullSize is the largest estimate of a meter.
 	fullSize = 64
 	// longestLife is several times what a subscriber needs, so one who takes longer is being refused wrongly.
-	longestLife = 2 * time.Minute
+	longestLife = 90 * time.Second
 )
 
 // A subscriber is an account on the metered plan. Those with even numbers also use
@@ -78,6 +78,9 @@ func (s *soak) sell(ctx context.Context, closed <-chan struct{}) {
 			defer cancel()
 			if s.live(life, sub); errors.Is(life.Err(), context.DeadlineExceeded) {
 				s.t.Errorf("%s could not use what they had bought within %v", sub.customer.Account, longestLife)
+				for _, m := range sub.meters {
+					s.t.Logf("%v:\n%s", &m.bill, m.trace())
+				}
 			}
 		})
 		select {
@@ -138,15 +141,16 @@ func (s *soak) useSome(ctx context.Context, sub *subscriber, part int) {
 func (s *soak) useAll(ctx context.Context, sub *subscriber) {
 	for ctx.Err() == nil && slices.ContainsFunc(sub.meters, s.hasSomeLeft) {
 		sub.eachMember(func(subject string, random *rand.Rand) {
-			untilRefused := func(meters []*meter, size int64) {
-				for status := 0; ctx.Err() == nil && status != http.StatusTooManyRequests; {
-					status = s.complete(sub, subject, random, meters, size)
-				}
+			for status := 0; ctx.Err() == nil && status != http.StatusTooManyRequests; {
+				status = s.complete(sub, subject, random, sub.meters, fullSize)
 			}
-			untilRefused(sub.meters, fullSize)
 			for _, m := range sub.meters {
-				for size := int64(fullSize); size > 0; size /= 4 {
-					untilRefused([]*meter{m}, size)
+				for size := int64(fullSize); ctx.Err() == nil && size > 0; {
+					if s.complete(sub, subject, random, []*meter{m}, size) == http.StatusTooManyRequests {
+						size /= 4
+					} else {
+						size = min(2*size, fullSize) // a top-up may have come
+					}
 				}
 			}
 		})
@@ -194,7 +198,7 @@ func (s *soak) complete(sub *subscriber, subject string, random *rand.Rand, mete
 	during := interval{sent, time.Now()}
 	for i, m := range meters {
 		c := calls[i]
-		c.interval, c.refused, c.alone = during, status == http.StatusTooManyRequests, len(meters) == 1
+		c.interval, c.refused, c.alone, c.by = during, status == http.StatusTooManyRequests, len(meters) == 1, in.process.Process.Pid
 		m.note(c)
 		switch status {
 		case http.StatusOK:
@@ -219,12 +223,10 @@ func (l meteredLimit) amounts(random *rand.Rand, size int64) (estimate, final in
 	return size, size - random.Int64N(size/2+1)
 }
 
-// lookUpIdleSubscribers asks once for the usage of those who have left. The docs promise
-// that this is enough to have their counters repaired.
-func (s *soak) lookUpIdleSubscribers() {
+// lookUpSubscribers asks once for each one's usage. The docs promise that this is enough
+// to have the counters of those who are idle repaired.
+func (s *soak) lookUpSubscribers() {
 	for _, sub := range s.listSubscribers() {
-		if sub.left.Load() {
-			s.lookUp(s.fleet[1+sub.number%2].Load(), sub)
-		}
+		s.lookUp(s.fleet[1+sub.number%2].Load(), sub)
 	}
 }
