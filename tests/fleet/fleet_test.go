@@ -160,8 +160,9 @@ func (in *instance) want(status, times int, path, subject string) {
 
 // parts is what a usage answer says of a quota with credits or overage.
 type parts struct {
-	Allowance, Credits, Overage, Excess int64
+	Allowance, Overage, Excess int64
 
+	CreditsLeft   int64 `json:"credits_left"`
 	MaxOverage    int64 `json:"max_overage"`
 	FromAllowance int64 `json:"from_allowance"`
 	FromCredits   int64 `json:"from_credits"`

@@ -20,7 +20,7 @@ func (s *soak) checkAdmissions() {
 				n++
 			}
 		}
-		most[s.history.mayOverAdmit(span)] = max(most[s.history.mayOverAdmit(span)], n)
+		most[s.history.inOutage(span)] = max(most[s.history.inOutage(span)], n)
 	}
 	s.t.Logf("most admitted in one window of %d: %d in calm, %d around an outage of Redis", windowLimit, most[false], most[true])
 	// In an outage each instance has an allowance of its own, beside that of Redis.
@@ -34,7 +34,7 @@ func (s *soak) checkAdmissions() {
 	}
 	s.t.Logf("admitted past a used-up quota: %d", len(capped)-capLimit)
 	for _, r := range capped[capLimit:] {
-		if !s.history.mayOverAdmit(r) {
+		if !s.history.inOutage(r) {
 			s.t.Errorf("a used-up quota admitted a request at %v, with Redis well", r.from.Format(time.StampMilli))
 			break
 		}

@@ -129,7 +129,7 @@ func (s *soak) awaitInForce(ctx context.Context, sub *subscriber) bool {
 			shown := s.lookUp(in, sub)
 			return !slices.ContainsFunc(sub.meters, func(m *meter) bool {
 				p := shown[m.name].Parts
-				return holding{p.Allowance, p.FromCredits + p.Credits, p.MaxOverage} != m.ordered()
+				return holding{p.Allowance, p.FromCredits + p.CreditsLeft, p.MaxOverage} != m.ordered()
 			})
 		}) {
 			return false

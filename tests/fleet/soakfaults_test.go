@@ -15,7 +15,7 @@ const (
 	// repairTime is how soon after a fault the docs say that every quota is right again.
 	repairTime = 15 * time.Second
 	// recovery is what the docs allow after Redis is back: 2 s until counting
-	// is shared again, and 3 s more until no quota is too low.
+	// is shared again, and 3 s more until no quota is far too low.
 	recovery = 5 * time.Second
 )
 
@@ -38,22 +38,35 @@ const (
 )
 
 // A faultHistory says when the counters were allowed to be wrong.
-type faultHistory struct{ tooHigh, tooLow []interval }
+type faultHistory struct {
+	// unrepaired runs from a fault's start until every counter is right again.
+	unrepaired []interval
+	outages    []redisOutage
+}
+
+// A redisOutage runs from the fault's start until Redis has recovered. Until repaired, the counter
+// of a customer who was busy in it may still lack about a second of their use.
+type redisOutage struct {
+	interval
+	repaired time.Time
+}
 
 func (h *faultHistory) add(e effect, during interval) {
+	repaired := during.to.Add(repairTime)
 	if e >= tooHigh {
-		h.tooHigh = append(h.tooHigh, interval{during.from, during.to.Add(repairTime)})
+		h.unrepaired = append(h.unrepaired, interval{during.from, repaired})
 	}
 	if e == tooHighOrLow {
-		h.tooLow = append(h.tooLow, interval{during.from, during.to.Add(recovery)})
+		h.outages = append(h.outages, redisOutage{interval{during.from, during.to.Add(recovery)}, repaired})
 	}
 }
 
-func (h *faultHistory) mayOverAdmit(i interval) bool {
-	return slices.ContainsFunc(h.tooLow, i.overlaps)
+func (h *faultHistory) inOutage(i interval) bool {
+	return slices.ContainsFunc(h.outages, func(o redisOutage) bool { return o.overlaps(i) })
 }
+
 func (h *faultHistory) mayRefuseEarly(i interval) bool {
-	return slices.ContainsFunc(h.tooHigh, i.overlaps)
+	return slices.ContainsFunc(h.unrepaired, i.overlaps)
 }
 
 // listFaults returns those that the run is to cause.

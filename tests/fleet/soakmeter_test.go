@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -108,6 +109,12 @@ func (m *meter) counted() int64 {
 // A request can add to it only as far as it and all that began before its end go beyond what was
 // bought. With Redis well its estimate had room, so it adds no more than it used on top of that.
 func (m *meter) explainedExcess(history *faultHistory) (bySettlements, byFaults int64) {
+	var tooLow []interval
+	for _, o := range history.outages {
+		if slices.ContainsFunc(m.calls, func(c call) bool { return !c.refused && c.overlaps(o.interval) }) {
+			tooLow = append(tooLow, interval{o.from, o.repaired})
+		}
+	}
 	for _, c := range m.calls {
 		if c.refused {
 			continue
@@ -119,7 +126,7 @@ func (m *meter) explainedExcess(history *faultHistory) (bySettlements, byFaults 
 			}
 		}
 		settled := max(0, min(beyond, c.final-c.estimate))
-		if bySettlements += settled; history.mayOverAdmit(c.interval) {
+		if bySettlements += settled; slices.ContainsFunc(tooLow, c.overlaps) {
 			byFaults += max(0, min(beyond, c.final)) - settled
 		}
 	}
@@ -162,18 +169,20 @@ func (m *meter) trace() string {
 func TestWhatAMeterExplains(t *testing.T) {
 	second := func(n int) time.Time { return time.Unix(int64(n), 0) }
 	during := func(from, to int) interval { return interval{second(from), second(to)} }
-	history := &faultHistory{tooLow: []interval{during(50, 60)}}
+	history := &faultHistory{outages: []redisOutage{{during(2, 3), second(10)}, {during(50, 60), second(64)}}}
 	for name, row := range map[string]struct {
 		last                    call
 		bySettlements, byFaults int64
 		hadRoom                 bool
 	}{
-		"it fits exactly":           {call{interval: during(5, 6), estimate: 10, final: 10}, 0, 0, true},
-		"one too many, in calm":     {call{interval: during(5, 6), estimate: 11, final: 11}, 0, 0, false},
+		"it fits exactly":           {call{interval: during(15, 16), estimate: 10, final: 10}, 0, 0, true},
+		"one too many, in calm":     {call{interval: during(15, 16), estimate: 11, final: 11}, 0, 0, false},
 		"one too many, in a fault":  {call{interval: during(55, 56), estimate: 11, final: 11}, 0, 1, false},
-		"settled up to the cap":     {call{interval: during(5, 6), estimate: 2, final: 10}, 0, 0, true},
-		"settled past the cap":      {call{interval: during(5, 6), estimate: 2, final: 15}, 5, 0, true},
-		"too large, and settled up": {call{interval: during(5, 6), estimate: 30, final: 33}, 3, 0, false},
+		"busy in the last fault":    {call{interval: during(8, 9), estimate: 11, final: 11}, 0, 1, false},
+		"idle in the last fault":    {call{interval: during(61, 62), estimate: 11, final: 11}, 0, 0, false},
+		"settled up to the cap":     {call{interval: during(15, 16), estimate: 2, final: 10}, 0, 0, true},
+		"settled past the cap":      {call{interval: during(15, 16), estimate: 2, final: 15}, 5, 0, true},
+		"too large, and settled up": {call{interval: during(15, 16), estimate: 30, final: 33}, 3, 0, false},
 		"beside a running estimate": {call{interval: during(1, 2), estimate: 6, final: 6}, 0, 0, false},
 		"after a top-up":            {call{interval: during(70, 71), estimate: 2, final: 60}, 0, 0, true},
 	} {

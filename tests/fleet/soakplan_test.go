@@ -102,7 +102,7 @@ func (s *soak) checkUsageAnswers() {
 func (m *meter) usageAnswer() limitUsage {
 	h, used := m.latest, m.latest.split(m.owed)
 	return limitUsage{Name: m.name, Used: m.owed, Remaining: max(0, h.total()-m.owed), Parts: parts{
-		Allowance: h.allowance, Credits: h.credits - used.credits, MaxOverage: h.maxOverage,
+		Allowance: h.allowance, CreditsLeft: h.credits - used.credits, MaxOverage: h.maxOverage,
 		FromAllowance: used.allowance, FromCredits: used.credits, Overage: used.overage, Excess: used.excess,
 	}}
 }
