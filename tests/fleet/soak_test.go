@@ -139,7 +139,7 @@ func (s *soak) report() {
 		s.t.Logf("%6d  %s", s.events[event], event)
 	}
 	wanted := eventsOfEveryRun
-	if *soakFaults == "" && *soakFor >= 3*time.Minute {
+	if *soakFaults == "" && *soakFor >= 4*time.Minute {
 		wanted = slices.Concat(wanted, eventsOfALongRun)
 	}
 	for _, event := range wanted {

@@ -31,8 +31,9 @@ func (s *soak) forgetRefusals() {
 		query.Add("subject", b.subject)
 	}
 	for _, sub := range s.listSubscribers() {
-		query.Add("subject", sub.member(0))
-		query.Add("subject", sub.member(1))
+		for i := range members {
+			query.Add("subject", sub.member(i))
+		}
 	}
 	for i := range s.fleet {
 		s.fleet[i].Load().want(http.StatusOK, 1, "/forget?"+query.Encode(), "")
