@@ -130,7 +130,9 @@ func (c *Counter) takeRemote(op *count.Op) bool {
 		return false
 	}
 	if !op.Allowed {
-		cached.remember(op, c.clock.Now().Steady)
+		now := c.clock.Now().Steady
+		cached.remember(op, now)
+		c.refusals.sweep(now)
 	}
 	return true
 }

@@ -26,6 +26,8 @@ type refusalCache struct {
 	// refundEpochs count, by a hash of the owner, the refunds and resets that this
 	// instance has seen. A cached refusal holds only while its owners' stay the same.
 	refundEpochs [256]atomic.Uint64
+	// nextSweep is the steady time from which sweep has work again.
+	nextSweep atomic.Int64
 }
 
 // A cachedRefusal is an op that the remote counter refused. Its charges hold their
@@ -53,6 +55,19 @@ func (r *refusalCache) refundEpochOf(ownerHash uint64) *atomic.Uint64 {
 // forget ends the cached refusals of an owner who has got something back.
 func (r *refusalCache) forget(owner count.Owner) {
 	r.refundEpochOf(maphash.String(hashSeed, owner.Name)).Add(1)
+}
+
+// sweep drops the refusals that are too old to repeat, at most once in a repeatWindow.
+// Each keeps its rules alive, and its owners' names, which may be as long as a header.
+func (r *refusalCache) sweep(now int64) {
+	if due := r.nextSweep.Load(); now < due || !r.nextSweep.CompareAndSwap(due, now+repeatWindow) {
+		return
+	}
+	for i := range r.slots {
+		if old := r.slots[i].Load(); old != nil && now-old.answeredAt >= repeatWindow {
+			r.slots[i].CompareAndSwap(old, nil)
+		}
+	}
 }
 
 func (r *refusalCache) lookUp(op *count.Op) cacheLookup {
