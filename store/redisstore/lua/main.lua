@@ -10,16 +10,16 @@
 local jobs = {renew, reading, permits, reset, reconcile, bucket, sliding, period, false, period}
 local RECONCILE = 5
 
--- The reply's numbers. The spare zeros make room for one charge's results.
-local results, resultCount = {now, 0, 0, 0}, 2
+-- The reply's numbers. Growing a table costs more than a few spare places, here and below.
+local results, resultCount = {now, 0, 0, 0, 0, 0, 0, 0, 0, 0}, 2
 
 -- How each changed value must be written, by owner. A greater need covers the lesser ones.
 -- Between SHORTER and SWEEP, it is the time until which the key must now last.
 local IN_PLACE, SHORTER, SWEEP = 0, 1, 2^53
-local needs = {false}
+local needs = {false, false}
 -- Of the running operation: the pieces of the value being edited; each earlier owner, with
 -- the value and need that it had; and each write to an extra key, with its arguments.
-local parts, undo, extraWrites = {'', ''}
+local parts, undo, extraWrites = {'', '', '', ''}
 
 -- Redis serves nobody else while this runs, so operations are postponed, for Go to send
 -- again, once their first owner has had OWNER_WORK, which takes a few milliseconds. No
@@ -31,7 +31,7 @@ local scriptWork, workByOwner = 0
 local group = GROUPS_AT
 while group <= #request do
   local operations, chargeCount, variedCount, operationSize, operationsAt = decode('<HHHH', request, group)
-  local charges = {false}
+  local charges = {false, false, false, false}
   for i = 1, chargeCount do
     charges[i], operationsAt = {false, decode(CHARGE, request, operationsAt)}, operationsAt + CHARGE_SIZE
   end

@@ -45,7 +45,6 @@ local function period(charge, value, at, size, expires, writing)
     newUse = 0
   end
 
-  local entry = encode('<Hc9dd', HEADER_SIZE + 8, charge[TAG], ends, newUse)
-  if charge[EPOCH] == 0 then return newUse, 0, ends, entry end
-  return newUse, 0, ends, attribute(charge, value, at + size, entry, size, newUse - used, expires > 0, ends)
+  if charge[EPOCH] == 0 then return newUse, 0, ends, encode('<Hc9dd', HEADER_SIZE + 8, charge[TAG], ends, newUse) end
+  return newUse, 0, ends, attribute(charge, value, at + size, size, expires > 0, ends, newUse, newUse - used)
 end

@@ -13,7 +13,7 @@ if usesPermits == 1 then
   -- The numbers that commands take, each written out on first use.
   local afterNow, leaseEnd, keyLife
   -- What is known of each extra key: the permits that are held, and its milliseconds to live.
-  local counts, lives = {}, {}
+  local counts, lives = {[ownerCount + 1] = false}, {[ownerCount + 1] = false}
 
   -- Counts the permits that are held. It deletes a key of another type.
   local function count(extra)

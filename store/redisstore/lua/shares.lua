@@ -30,9 +30,9 @@ if usesShares == 1 or usesUsage == 1 then
     return tag, size, running and expires > now and expires < 2^53 and size >= SHARES_START and (size - SHARES_START) % SHARE_SIZE == 0
   end
 
-  -- Adds the change that a charge makes to a quota's use to a share. It takes the position after
-  -- the quota's entry, its new entry and its old size. It returns both new entries, and their old size.
-  function attribute(charge, value, at, quota, quotaSize, change, running, periodEnd)
+  -- Returns a quota's new entry followed by its shares, with the change in its use added to
+  -- one of them, and the size that both had. at is the position after the quota's entry.
+  function attribute(charge, value, at, quotaSize, running, periodEnd, used, change)
     local epoch, name, leaseEnd = charge[EPOCH], holder, now + SHARE_LEASE
     if epoch < 0 then name, leaseEnd = UNRECORDED, periodEnd end
     local tag, size, usable = sharesAt(charge, value, at, running)
@@ -42,9 +42,11 @@ if usesShares == 1 or usesUsage == 1 then
       local oldLeaseEnd, total, latest, recent, following = decode('<dddd', value, found + 8)
       if epoch == latest then recent = recent + change elseif epoch > latest then latest, recent = epoch, change end
       if oldLeaseEnd > leaseEnd then leaseEnd = oldLeaseEnd end
-      return quota .. sub(value, at, found + 7) .. encode('<dddd', leaseEnd, total + change, latest, recent)
-        .. (following < stop and sub(value, following, stop - 1) or ''), quotaSize + size
+      local both = encode('<Hc9ddc0dddd', HEADER_SIZE + 8, charge[TAG], periodEnd, used,
+        sub(value, at, found + 7), leaseEnd, total + change, latest, recent)
+      return following < stop and both .. sub(value, following, stop - 1) or both, quotaSize + size
     end
+    local quota = encode('<Hc9dd', HEADER_SIZE + 8, charge[TAG], periodEnd, used)
     if usable and size >= SHARES_START + MAX_SHARES * SHARE_SIZE then return quota end
     local body = usable and sub(value, at + HEADER_SIZE, stop - 1) or encode('<ddddd', 0, 0, 0, 0, 0)
     return quota .. encode('<Hc9d', HEADER_SIZE + #body + SHARE_SIZE, tag, periodEnd) .. body
