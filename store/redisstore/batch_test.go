@@ -1,10 +1,12 @@
 package redisstore_test
 
 import (
+	"context"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,33 +45,45 @@ type batchWalk struct {
 	refused, allowed int
 }
 
+// newBatchWalk returns a walk on an empty server. Its rounds will cross midnight.
+func newBatchWalk(t *testing.T, server *redisrig.Server, client *redis.Client, seed uint64) *batchWalk {
+	w := &batchWalk{T: t, random: rand.New(rand.NewPCG(seed, 0)), client: client, now: noon + 12*hour - 120*second, epoch: 1, began: time.Now()}
+	day := count.NewCalendar("day", time.UTC)
+	w.rules = []*count.Rule{
+		{ID: 1, Kind: count.Bucket, Limit: 30, Refill: 7, Window: 10*second + 1000},
+		{ID: 2, Kind: count.Fixed, Limit: 40, Window: 60 * second, Shadow: seed%2 == 0},
+		{ID: 3, Kind: count.Sliding, Limit: 60, Window: 30 * second, Segment: []int64{1, second, 5 * second}[seed%3]},
+		{ID: 4, Kind: count.Bucket, Limit: 1e12, Refill: 1 + w.random.Int64N(1e12)>>(seed*3), Window: hour},
+		{ID: 5, Kind: count.Concurrency, Limit: 6},
+		{ID: 6, Kind: count.Quota, Limit: 900, Calendar: day},
+		{ID: 7, Kind: count.Quota, Limit: 1e6, Calendar: day},
+		{ID: 8, Kind: count.Sliding, Limit: 150, Window: 20 * second, Segment: 5 * second},
+	}
+	counter := redisstore.New(client, longTimeout, longLease)
+	redistime.Set(counter, func() int64 { return w.now })
+	w.remote = open(t, counter)
+	w.memory = count.Open(memstore.New(), count.Host{Log: slog.Default(), Clock: fixedClock{clock.NewSystem(), &w.now}})
+	t.Cleanup(w.memory.Close)
+	server.Do("FLUSHALL")
+	return w
+}
+
 // Operations that share a script share its decoded charges, its values and its counts of
 // permits. Each must be decided as if it were alone, and each key must outlast its counters.
 func TestBatchesAgreeWithMemory(t *testing.T) {
 	t.Parallel()
 	server := redisrig.Start(t)
-	day := count.NewCalendar("day", time.UTC)
 	for seed := range uint64(12) {
-		w := &batchWalk{T: t, random: rand.New(rand.NewPCG(seed, 0)), client: server.Client(), epoch: 1, began: time.Now()}
-		w.now = noon + 12*hour - 120*second // the rounds cross midnight
-		w.rules = []*count.Rule{
-			{ID: 1, Kind: count.Bucket, Limit: 30, Refill: 7, Window: 10*second + 1000},
-			{ID: 2, Kind: count.Fixed, Limit: 40, Window: 60 * second, Shadow: seed%2 == 0},
-			{ID: 3, Kind: count.Sliding, Limit: 60, Window: 30 * second, Segment: []int64{1, second, 5 * second}[seed%3]},
-			{ID: 4, Kind: count.Bucket, Limit: 1e12, Refill: 1 + w.random.Int64N(1e12)>>(seed*3), Window: hour},
-			{ID: 5, Kind: count.Concurrency, Limit: 6},
-			{ID: 6, Kind: count.Quota, Limit: 900, Calendar: day},
-			{ID: 7, Kind: count.Quota, Limit: 1e6, Calendar: day},
-			{ID: 8, Kind: count.Sliding, Limit: 150, Window: 20 * second, Segment: 5 * second},
-		}
-		counter := redisstore.New(w.client, longTimeout, longLease)
-		redistime.Set(counter, func() int64 { return w.now })
-		w.remote, w.memory = open(t, counter), count.Open(memstore.New(), count.Host{Log: slog.Default(), Clock: fixedClock{clock.NewSystem(), &w.now}})
-		t.Cleanup(w.memory.Close)
-		server.Do("FLUSHALL")
+		w := newBatchWalk(t, server, server.Client(), seed)
 		for round := range 80 {
-			w.now += w.random.Int64N(second) << w.random.IntN(6)
-			if w.batch(); t.Failed() {
+			var steps []redisstore.Step
+			for range 4 {
+				steps = append(steps, w.requests()...)
+				for range min(w.random.IntN(6), len(w.open)) {
+					steps = append(steps, w.settlement())
+				}
+			}
+			if w.send(steps); t.Failed() {
 				t.Fatalf("at seed %d, round %d", seed, round)
 			}
 			if round%7 == 6 {
@@ -78,6 +92,59 @@ func TestBatchesAgreeWithMemory(t *testing.T) {
 		}
 		if w.refused < 50 || w.allowed < 200 || w.remote.logged("did not write") > 0 {
 			t.Errorf("seed %d refused %d and allowed %d, want plenty of both, and logged %q", seed, w.refused, w.allowed, &w.remote.log)
+		}
+	}
+}
+
+// spiedClient returns a client whose script counts, in the key "shortcuts", the
+// operations that its shortcut decides.
+func spiedClient(t *testing.T, server *redisrig.Server) *redis.Client {
+	const decided = "if decided then\n"
+	source := redisstore.ScriptSource()
+	if n := strings.Count(source, decided); n != 1 {
+		t.Fatalf("the script has %q %d times, want it once, where the shortcut has decided", decided, n)
+	}
+	sha := server.Do("SCRIPT", "LOAD", strings.Replace(source, decided, decided+"call('INCR', 'shortcuts')\n", 1))
+	client := server.Client()
+	client.AddHook(processHook(func(next redis.ProcessHook) redis.ProcessHook {
+		return func(ctx context.Context, cmd redis.Cmder) error {
+			if cmd.Name() == "evalsha" {
+				cmd.Args()[1] = sha
+			}
+			return next(ctx, cmd)
+		}
+	}))
+	return client
+}
+
+func TestTheShortcutAgreesWithMemory(t *testing.T) {
+	t.Parallel()
+	server := redisrig.Start(t)
+	client := spiedClient(t, server)
+	for seed := range uint64(12) {
+		w := newBatchWalk(t, server, client, seed)
+		rules := []*count.Rule{w.rules[0], w.rules[1], w.rules[3], {ID: 6, Kind: count.Quota, Limit: 90, Calendar: daily.Calendar}}
+		w.random.Shuffle(len(rules), func(i, j int) { rules[i], rules[j] = rules[j], rules[i] })
+		rules = rules[:1+seed%4]
+		sent := 0
+		for round := range 60 {
+			if round%20 == 19 {
+				upgraded := *rules[0]
+				upgraded.Limit, upgraded.Refill = min(upgraded.Limit*2, 1e12), min(upgraded.Refill*2, 1e12)
+				rules[0] = &upgraded
+			}
+			cost, steps := 1+w.random.Int64N(6), make([]redisstore.Step, 20)
+			for i := range steps {
+				// Some owners come several times in a round, and others skip many rounds.
+				steps[i].Op = request(subject(strconv.Itoa(w.random.IntN(1+w.random.IntN(30)))), cost, rules...)
+			}
+			if w.send(steps); t.Failed() {
+				t.Fatalf("at seed %d, round %d", seed, round)
+			}
+			sent += len(steps)
+		}
+		if shortcuts, _ := client.Get(t.Context(), "shortcuts").Int(); shortcuts < sent/5 {
+			t.Errorf("seed %d: the shortcut decided %d of %d requests, which is too few to test it", seed, shortcuts, sent)
 		}
 	}
 }
@@ -138,14 +205,9 @@ func (w *batchWalk) settlement() redisstore.Step {
 	return redisstore.Step{Op: op, Adjust: true}
 }
 
-func (w *batchWalk) batch() {
-	var steps []redisstore.Step
-	for range 4 {
-		steps = append(steps, w.requests()...)
-		for range min(w.random.IntN(6), len(w.open)) {
-			steps = append(steps, w.settlement())
-		}
-	}
+// send lets some time pass, and compares how the two stores decide the steps.
+func (w *batchWalk) send(steps []redisstore.Step) {
+	w.now += w.random.Int64N(second) << w.random.IntN(6)
 	var wants []*count.Op
 	for _, step := range steps {
 		want, do := &count.Op{Charges: slices.Clone(step.Charges), Look: step.Look, Time: count.Instant{Steady: w.now, Wall: w.now}}, w.memory.Take

@@ -30,6 +30,9 @@ func (p *packer) pack(r *scriptRun, b *backend) {
 		for part := range partCount {
 			packed[partsField+part] |= group[0].parts >> part & 1
 		}
+		if len(group) > 1 && len(group[0].owners) == 1 && len(group[0].extras) == 0 {
+			packed[partsField+shortcutPart] = 1
+		}
 		packed, rest = p.appendGroup(packed, group), rest[len(group):]
 	}
 	owners := p.owners.keys

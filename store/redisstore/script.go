@@ -20,7 +20,7 @@ type program struct{ source, sha string }
 // earlier ones define.
 var script = sync.OnceValue(func() program {
 	var joined []byte
-	for _, name := range []string{"request", "owners", "shares", "period", "bucket", "log", "sliding", "permits", "usage", "main", "finish"} {
+	for _, name := range []string{"request", "owners", "shares", "period", "bucket", "log", "sliding", "permits", "usage", "shortcut", "main", "finish"} {
 		part, err := luaFiles.ReadFile("lua/" + name + ".lua")
 		if err != nil {
 			panic(err) // the files are compiled in

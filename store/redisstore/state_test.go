@@ -240,9 +240,12 @@ func FuzzStoredState(f *testing.F) {
 		clock.Store(int64(seconds%100_000) * second)
 		bystander := count.Charge{Rule: &count.Rule{ID: 9, Kind: count.Fixed, Limit: 9, Window: hour}, Owner: everyone, Cost: 1}
 
-		// These charges come in another order than the stored entries.
+		// Two of these requests in one script meet its shortcut.
 		if seconds%2 == 1 {
-			for _, c := range in.take(request(alice, 1, hourly, bucket, daily)).Charges {
+			in.take(&count.Op{Look: true, Charges: request(everyone, 1, daily).Charges}) // to learn the server's day
+			steps := []redisstore.Step{takeStep(hourly, bucket, daily), takeStep(hourly, bucket, daily)}
+			in.inOneScript(steps...)
+			for _, c := range append(steps[0].Charges, steps[1].Charges...) {
 				if c.Used < 0 || c.Used > count.MaxUsed || c.Reset < 0 || c.Reset > 1<<53 {
 					t.Fatalf("rule %d: %+v", c.Rule.ID, c.Result)
 				}

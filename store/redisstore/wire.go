@@ -15,7 +15,7 @@ import (
 // unless a size is given.
 //
 //	KEYS       the owners' keys, each once; then the extra keys, each once
-//	request    owner keys (2), parts used (5), test time, lease in ms, holder (8); then the groups
+//	request    owner keys (2), parts used (6), test time, lease in ms, holder (8); then the groups
 //	group      operations (2), charges (2), varied charges (2), size of an operation (2);
 //	           the first operation's charges; then the operations
 //	charge     job (1), role (1), last of its owner's (1), has an extra key (1), tag (9),
@@ -49,6 +49,7 @@ const (
 	permitsPart
 	sharesPart
 	usagePart
+	shortcutPart
 	partCount
 )
 

@@ -36,6 +36,8 @@ while group <= #request do
     charges[i], operationsAt = {false, decode(CHARGE, request, operationsAt)}, operationsAt + CHARGE_SIZE
   end
   group = operationsAt + operations * operationSize
+  -- An operation of 2 bytes has one owner, no extra key and no amounts of its own.
+  local shortcut = prepareShortcut and operationSize == 2 and operations > 1 and prepareShortcut(charges, results)
 
   for operation = operationsAt, group - 1, operationSize do
     local keysAt = operation
@@ -47,7 +49,13 @@ while group <= #request do
       end
     end
     local firstOwner, cursor = decode('<H', request, keysAt)
-    if workByOwner and (scriptWork >= SCRIPT_WORK or (workByOwner[firstOwner] or 0) >= OWNER_WORK) then
+    local decided, lastBefore, lastAfter
+    if shortcut then decided, lastBefore, lastAfter = shortcut(values[firstOwner], resultCount) end
+    if decided then
+      local need, oldNeed = lastAfter - lastAfter % 1000000 > lastBefore and lastAfter or IN_PLACE, needs[firstOwner]
+      values[firstOwner], resultCount = decided, resultCount + 2 * chargeCount
+      if not oldNeed or need > oldNeed then needs[firstOwner] = need end
+    elseif workByOwner and (scriptWork >= SCRIPT_WORK or (workByOwner[firstOwner] or 0) >= OWNER_WORK) then
       for _ = 1, chargeCount do
         results[resultCount + 1], results[resultCount + 2], results[resultCount + 3] = -1, 0, POSTPONED
         resultCount = resultCount + 3

@@ -15,9 +15,9 @@ local NEVER, BUSY, WRONG_PERIOD, POSTPONED, OLD_CHARGE = -1, -2, -3, -4, -5
 local request = ARGV[1]
 -- An empty request stands in for one that was written too late; see send.go.
 if request == '' then return 'skipped' end
-local ownerCount, usesBucket, usesSliding, usesPermits, usesShares, usesUsage, testTime = decode('<HBBBBBd', request)
+local ownerCount, usesBucket, usesSliding, usesPermits, usesShares, usesUsage, usesShortcut, testTime = decode('<HBBBBBBd', request)
 -- The positions of the rest of the request; wire.go has its format.
-local LEASE_AT, HOLDER_AT, GROUPS_AT = 16, 24, 32
+local LEASE_AT, HOLDER_AT, GROUPS_AT = 17, 25, 33
 -- A charge is an array of these fields. The first is free for its algorithm to use.
 local CHARGE, CHARGE_SIZE = '<BBBBc9dddddd', 61
 local NOTE, JOB, ROLE, ENDS_OWNER, HAS_EXTRA, TAG, LIMIT, EPOCH, COST, WINDOW, STEP, MARK = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12
