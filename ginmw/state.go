@@ -20,9 +20,6 @@ type requestState struct {
 	route *route
 	// outer is the state that this request was in already, if any.
 	outer *requestState
-	// sameChain is true if outer is of an earlier mount in this run of the chain,
-	// and false if the request was forwarded since.
-	sameChain bool
 	// gin is pooled, so other goroutines may only compare it.
 	gin *gin.Context
 	// request is as the limiter found it, and header is the response's.
@@ -32,7 +29,10 @@ type requestState struct {
 	handedOn http.Request
 	context  stateContext
 
-	who                  caller.Caller
+	who caller.Caller
+	// sameChain is true if outer is of an earlier mount in this run of the chain,
+	// and false if the request was forwarded since.
+	sameChain            bool
 	identified, returned bool
 	ended                atomic.Bool
 	// holds counts who may use the ticket: the middleware until its end, inner states, and

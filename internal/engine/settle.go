@@ -22,9 +22,6 @@ type settlement struct {
 	// additions are what Settle charged on top, oldest first. The first few are recorded.
 	additions []payment
 	recorded  int
-	// headroom is, for each quota, what it had left before the request, less
-	// what has been recorded of that since. It is empty until a charge changes.
-	headroom []feed.Within
 	// crossings are reported at the end, unless a lower cost undoes them.
 	crossings []crossing
 	// remoteFailed keeps one request from waiting out the deadline again and again.
@@ -55,12 +52,13 @@ func (t *Ticket) admission() payment {
 
 // keepHeadroom notes what each quota had left, before anything changes the charges that show it.
 func (t *Ticket) keepHeadroom() {
-	if s := &t.settlement; len(s.headroom) == 0 {
-		s.headroom = append(s.headroom, make([]feed.Within, len(t.tallies))...)
-		for i := range s.headroom {
-			if t.set.Limits[i].Rule.Kind == count.Quota {
-				s.headroom[i] = t.headroom(i)
-			}
+	if len(t.headrooms) > 0 {
+		return
+	}
+	t.headrooms = append(t.headrooms, make([]feed.Within, len(t.tallies))...)
+	for i := range t.headrooms {
+		if t.set.Limits[i].Rule.Kind == count.Quota {
+			t.headrooms[i] = t.headroom(i)
 		}
 	}
 }

@@ -88,8 +88,8 @@ func (t *Ticket) headroom(i int) feed.Within {
 
 // within returns how many of some final units that headroom had room for.
 func (t *Ticket) within(i int, units int64) feed.Within {
-	if len(t.settlement.headroom) > 0 {
-		return t.settlement.headroom[i].Take(units)
+	if len(t.headrooms) > 0 {
+		return t.headrooms[i].Take(units)
 	}
 	room := t.headroom(i)
 	return room.Take(units)

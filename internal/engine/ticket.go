@@ -7,6 +7,7 @@ import (
 	"github.com/ratelimit/ratelimit/internal/balance"
 	"github.com/ratelimit/ratelimit/internal/count"
 	"github.com/ratelimit/ratelimit/internal/failover"
+	"github.com/ratelimit/ratelimit/internal/feed"
 	"github.com/ratelimit/ratelimit/internal/result"
 	"github.com/ratelimit/ratelimit/internal/rules"
 	"github.com/ratelimit/ratelimit/internal/usage"
@@ -47,6 +48,26 @@ type Request struct {
 // Ticket to [Engine.Admit] and, whatever that answers, calls Finish. Once Admit
 // has returned, the methods but Result are safe for concurrent use.
 type Ticket struct {
+	// progress is cleared when the ticket is recycled. The fields after it keep their memory.
+	progress
+
+	// op.Charges runs in step with set.Limits.
+	op count.Op
+	// terms runs in step too, or is empty if no quota has any.
+	terms []*balance.Terms
+	// tallies has that of each quota that was spent. It is empty if nothing is recorded.
+	tallies []*usage.Tally
+	// headrooms has, for each quota, what it had left before the request, less what
+	// has been recorded of that since. It is empty until the request is settled.
+	headrooms []feed.Within
+	// meters has those that the request has named or settled, from its conclusion on.
+	meters []meter
+	// adjustment is room for the calls that give something back.
+	adjustment count.Op
+}
+
+// progress is who a ticket's request is from, and how far it has come.
+type progress struct {
 	engine  *Engine
 	who     rules.Request
 	cost    int64
@@ -58,29 +79,19 @@ type Ticket struct {
 	waited time.Duration
 
 	outcome limiter.Outcome
-	// set.Limits and op.Charges run in step.
-	set *rules.LimitSet
-	op  count.Op
-	// terms runs in step too, or is empty if no quota has any.
-	terms []*balance.Terms
+	set     *rules.LimitSet
 	// followsAccount is set if the subject's quotas follow the account's anchor.
 	followsAccount bool
 	// carried marks the limits whose whole cost an earlier ticket settles. It is nil without one.
 	carried []bool
 	place   failover.Place
-	// tallies has that of each quota that was spent. It is empty if nothing is recorded.
-	tallies []*usage.Tally
 
 	mu sync.Mutex
 	// concluded is set once the outcome is final.
 	concluded, finished bool
-	// meters has those that the request has named or settled, from its conclusion on.
-	meters []meter
 	// forwarded is the receipt of the route that the request went on to, until this one's is made.
 	forwarded  *limiter.Receipt
 	settlement settlement
-	// adjustment is room for the calls that give something back.
-	adjustment count.Op
 }
 
 // NewTicket returns a zero ticket, which may be one that was recycled.
@@ -96,11 +107,9 @@ func (e *Engine) Recycle(t *Ticket) {
 	if t.settlement.delayed.fired {
 		return
 	}
-	charges, terms, tallies, meters := t.op.Charges[:0], t.terms[:0], t.tallies[:0], t.meters[:0]
-	adjusted, headroom := t.adjustment.Charges[:0], t.settlement.headroom[:0]
-	*t = Ticket{}
-	t.op.Charges, t.terms, t.tallies, t.meters = charges, terms, tallies, meters
-	t.adjustment.Charges, t.settlement.headroom = adjusted, headroom
+	t.progress = progress{}
+	t.op.Charges, t.op.Look, t.op.Allowed = t.op.Charges[:0], false, false
+	t.terms, t.tallies, t.headrooms, t.meters = t.terms[:0], t.tallies[:0], t.headrooms[:0], t.meters[:0]
 	e.tickets.Put(t)
 }
 
