@@ -228,7 +228,7 @@ func TestAnOwnerWithManyCountersHoldsUpNobody(t *testing.T) {
 		eventually(t, maxWait, "alice's first charge", func() bool { return len(server.Do("GET", keyOf(alice))) > value.Len() })
 		// Its charges sort after alice's, so a script reaches them last.
 		in.take(request(subject("bob"), 1, daily))
-		if stored := server.Do("GET", keyOf(alice)); strings.HasSuffix(stored, entry(byte(count.Fixed), hourly.ID, float64(noon+hour), requests)) {
+		if stored := server.Do("GET", keyOf(alice)); strings.Contains(stored, entry(byte(count.Fixed), hourly.ID, float64(noon+hour), requests)) {
 			t.Error("bob was answered only after all of alice's requests")
 		}
 	})
@@ -302,5 +302,24 @@ func TestLogEndsAtItsLastRecordThatHoldsAnything(t *testing.T) {
 	}
 	if got, want := in.take(request(alice, 0, exact)).Charges[0].Result, (count.Result{Fits: true, Used: 5, Reset: hour + 4 - second}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestSearchesForMissingCountersCountAsWork(t *testing.T) {
+	t.Parallel()
+	server := redisrig.Start(t)
+	var value strings.Builder
+	for id := range uint64(1000) {
+		value.WriteString(entry(byte(count.Fixed), 1000+id, float64(noon+hour), 1))
+	}
+	server.Do("SET", keyOf(alice), value.String())
+	in, _ := startAtNoon(t, server.Client())
+	in.wantUsed(alice, hourly, 0)
+	server.Do("CONFIG", "RESETSTAT")
+	// The first look goes through 27 kB for each of its limits, which is more than an owner's turn.
+	look := func() redisstore.Step { return redisstore.Step{Op: request(alice, 0, exactWindows(20)...)} }
+	in.inOneScript(look(), look())
+	if scripts := statistic(server, "cmdstat_evalsha:calls="); scripts != 2 {
+		t.Errorf("the looks took %v scripts, want the second postponed to one of its own", scripts)
 	}
 }

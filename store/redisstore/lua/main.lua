@@ -79,6 +79,8 @@ while group <= #request do
             extra, permit, cursor = decode('<Hc8', request, cursor)
             extra = ownerCount + extra
           end
+
+          -- The charge's entry is usually the next one.
           if job >= RECONCILE then
             if at + HEADER_SIZE <= stop then size, found, expires = decode('<Hc9d', value, at) end
             if found == charge[TAG] and expires > now and expires < 2^53 and size >= HEADER_SIZE and at + size <= stop then
@@ -88,10 +90,10 @@ while group <= #request do
               at, size, expires, last, first = find(value, charge[TAG], at)
               if last > oldLast then oldLast = last end
               if first <= now then need = SWEEP end
-              if not expires and size > 0 then damaged, need = owner, SWEEP end
-              if not expires and nextAt > 1 then
+              if not expires then
+                if size > 0 then damaged, need = owner, SWEEP end
                 work = work + stop
-                if select(3, find(value, charge[TAG], 1)) then
+                if nextAt > 1 and select(3, find(value, charge[TAG], 1)) then
                   -- The entry is further left, so the pass begins again, on the value as edited.
                   -- oldLast will then take in the new expiries too, and no longer tell the key's.
                   if newLast - newLast % 1000000 > oldLast then need = SWEEP end
@@ -134,9 +136,8 @@ while group <= #request do
             writeCount = writeCount + 3
           end
 
-          results[resultCount + 1] = used
+          results[resultCount + 1], results[resultCount + 2] = used, newExpires
           resultCount = resultCount + 2
-          results[resultCount] = newExpires
           if wait ~= 0 then
             results[resultCount - 1], results[resultCount + 1], resultCount = -1 - used, wait, resultCount + 1
             -- A charge that does not fit refuses the operation, unless it is a shadow. The
@@ -148,6 +149,7 @@ while group <= #request do
           end
         until charge[ENDS_OWNER] == 1
 
+        -- The operation starts again to look, or else the owner gets its new value.
         if rollBack then
           for u = 1, undoCount, 3 do values[undo[u]], needs[undo[u]] = undo[u + 1], undo[u + 2] end
           i, resultCount, writeCount, owner, cursor = 0, firstResult, 0, decode('<H', request, keysAt)
@@ -171,6 +173,7 @@ while group <= #request do
               partCount = partCount + 1
               parts[partCount] = sub(value, copiedTo)
             end
+            -- table.concat is the slower for a few parts.
             value = partCount == 1 and parts[1] or partCount == 2 and parts[1] .. parts[2]
               or partCount == 3 and parts[1] .. parts[2] .. parts[3] or table.concat(parts, '', 1, partCount)
             if need == IN_PLACE and #value < #before then need = SHORTER end
