@@ -22,9 +22,10 @@ func (p *packer) pack(r *scriptRun, b *backend) {
 		testTime = (*now)()
 	}
 	// The number of owner keys and the flags of the parts start as zeros.
-	packed := append(r.request.bytes[:0], make([]byte, partsField+partCount)...)
+	var zeros [partsField + partCount]byte
 	leaseMillis := (b.lease + time.Millisecond - 1).Milliseconds()
-	packed = append(appendNumbers(packed, testTime, leaseMillis), b.holder[:]...)
+	packed := appendNumbers(append(r.request.bytes[:0], zeros[:]...), testTime, leaseMillis)
+	packed = append(packed, b.holder[:]...)
 	for rest := r.calls; len(rest) > 0; {
 		group := leadingGroup(rest)
 		for part := range partCount {

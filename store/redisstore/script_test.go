@@ -134,9 +134,9 @@ func TestAKeyLastsAsLongAsItsLastCounter(t *testing.T) {
 	refused.Charges = append(refused.Charges, request(everyone, 10, short).Charges...)
 	server := redisrig.Start(t)
 	for name, tt := range map[string]struct {
-		stored []*count.Rule
-		steps  []redisstore.Step
-		want   time.Duration
+		stored  []*count.Rule
+		steps   []redisstore.Step
+		minutes int64
 	}{
 		"a longer counter is added":          {[]*count.Rule{short}, []redisstore.Step{takeStep(short, long)}, 30},
 		"the longest is not charged":         {[]*count.Rule{short, long}, []redisstore.Step{takeStep(middle)}, 30},
@@ -150,7 +150,7 @@ func TestAKeyLastsAsLongAsItsLastCounter(t *testing.T) {
 			in, began := start(t, server.Client(), longTimeout), time.Now()
 			in.take(request(alice, 1, tt.stored...))
 			in.inOneScript(tt.steps...)
-			wantLife(t, in, keyOf(alice), began, tt.want*time.Minute)
+			wantLife(t, in, keyOf(alice), began, time.Duration(tt.minutes)*time.Minute)
 		})
 	}
 }

@@ -285,8 +285,8 @@ func (m *message) add(it item, ownerKey, extraKey string) {
 	if part, optional := it.part(); optional {
 		m.parts |= 1 << part
 	}
-	b := append(m.shapes, byte(it.job), byte(it.role), 1, hasExtra, byte(it.kind))
-	m.shapes = appendNumbers(binary.BigEndian.AppendUint64(b, it.ruleID), it.limit, it.epoch)
+	m.shapes = append(m.shapes, byte(it.job), byte(it.role), 1, hasExtra, byte(it.kind))
+	m.shapes = appendNumbers(binary.BigEndian.AppendUint64(m.shapes, it.ruleID), it.limit, it.epoch)
 	m.amounts = appendNumbers(m.amounts, it.cost, it.window, it.step, it.mark)
 }
 
