@@ -168,6 +168,29 @@ func TestAPermitFreedElsewhereIsTakenAmongManyWaiters(t *testing.T) {
 	})
 }
 
+// The first in the queue also waits for a window, so its refusals are of the kind that is cached.
+func TestACachedRefusalDoesNotSwallowANotice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newSharedRig(t, rulestest.Catalog(t,
+			"name: p, algorithm: concurrency, limit: 1, by: all, queue: {size: 2, max_wait: 1h}",
+			"name: w, algorithm: fixed_window, limit: 1, window: 1m, queue: {size: 1, max_wait: 1h}"), true)
+		// Others wait for their windows, which makes the polls slow.
+		for i := range 500 {
+			r.admit(strconv.Itoa(i)).Finish(http.StatusOK, false)
+			go r.admit(strconv.Itoa(i))
+			synctest.Wait()
+		}
+		holder, _ := r.enqueue("first")
+		synctest.Wait()
+		second := make(chan *Ticket, 1)
+		go func() { second <- r.admit("second") }()
+		time.Sleep(50 * time.Millisecond)
+		r.freeElsewhere(holder)
+		r.Freed("")
+		r.wantAdmitted(second, 20*time.Millisecond)
+	})
+}
+
 func TestAChangeOfPlanNeedsNoPoll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		catalog, err := tiers.Parse([]byte("default_tier: free\ntiers:\n  free: {limits: [{" + queuedPermit + "}]}\n" +

@@ -91,6 +91,12 @@ func (l cacheLookup) repeat(op *count.Op) bool {
 	if l.last == nil || l.sentAt >= l.last.until || l.refundEpoch != l.last.refundEpoch {
 		return false
 	}
+	for i := range op.Charges {
+		// A waiter must learn that its permit is free, or it holds up the queue until its next poll.
+		if op.Charges[i].Awaited && l.last.charges[i].Refuses() {
+			return false
+		}
+	}
 	elapsed := max(l.sentAt-l.last.answeredAt, 0)
 	for i := range op.Charges {
 		op.Charges[i].Result = l.last.charges[i].Result
