@@ -185,7 +185,7 @@ func (t *Ticket) conclude(waited time.Duration) {
 	if len(t.who.Meters) > 0 {
 		t.keepEstimates()
 	}
-	if t.set.NeedsFinish {
+	if t.outcome == limiter.Allowed && t.set.NeedsFinish {
 		t.open()
 	}
 	t.recordActivity()

@@ -6,8 +6,9 @@ import (
 	"github.com/ratelimit/ratelimit/limiter"
 )
 
-// open notes the permits and the quota usage of a request that has just been decided.
+// open notes the permits and the quota usage of a request that has just been allowed.
 func (t *Ticket) open() {
+	t.keepHeadrooms()
 	for i, l := range t.set.Limits {
 		c := &t.op.Charges[i]
 		switch {
@@ -17,7 +18,7 @@ func (t *Ticket) open() {
 			t.noteCrossings(i, c)
 			// Use that nothing can change is saved now, so that a crash does not lose it.
 			if len(t.tallies) > 0 && l.FinalOnAdmission() {
-				t.engine.recorder.Finish(t.tallies[i], l, c, t.within(i, c.Cost))
+				t.engine.recorder.Finish(t.tallies[i], l, c, t.headrooms[i].Take(c.Cost))
 			}
 		}
 	}
@@ -97,7 +98,7 @@ func (t *Ticket) record(p payment) {
 	for i, tally := range p.tallies {
 		l, c := t.set.Limits[i], &p.charges[i]
 		if l.Rule.Kind == count.Quota && !l.FinalOnAdmission() && t.op.Charges[i].Fits && c.Cost > 0 {
-			t.engine.recorder.Finish(tally, l, c, t.within(i, c.Cost))
+			t.engine.recorder.Finish(tally, l, c, t.headrooms[i].Take(c.Cost))
 		}
 	}
 }

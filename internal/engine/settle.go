@@ -5,7 +5,6 @@ import (
 
 	"github.com/ratelimit/ratelimit/internal/count"
 	"github.com/ratelimit/ratelimit/internal/failover"
-	"github.com/ratelimit/ratelimit/internal/feed"
 	"github.com/ratelimit/ratelimit/internal/rules"
 	"github.com/ratelimit/ratelimit/internal/usage"
 	"github.com/ratelimit/ratelimit/limiter"
@@ -50,19 +49,6 @@ func (t *Ticket) admission() payment {
 	return payment{t.op.Charges, t.place, t.tallies}
 }
 
-// keepHeadroom notes what each quota had left, before anything changes the charges that show it.
-func (t *Ticket) keepHeadroom() {
-	if len(t.headrooms) > 0 {
-		return
-	}
-	t.headrooms = append(t.headrooms, make([]feed.Within, len(t.tallies))...)
-	for i := range t.headrooms {
-		if t.set.Limits[i].Rule.Kind == count.Quota {
-			t.headrooms[i] = t.headroom(i)
-		}
-	}
-}
-
 // Settle replaces the estimated cost of an admitted request. After Finish it
 // can only raise it, because the record of usage never goes down.
 func (t *Ticket) Settle(cost int64) {
@@ -103,7 +89,6 @@ func (t *Ticket) settle(note func()) []limiter.QuotaAlert {
 	if t.outcome != limiter.Allowed {
 		return nil
 	}
-	t.keepHeadroom()
 	note()
 	var rises, falls bool
 	for i := range t.op.Charges {

@@ -86,13 +86,14 @@ func (t *Ticket) headroom(i int) feed.Within {
 	return feed.Within{Allowance: allowance, Prepaid: allowance + terms.Parts(before).CreditsLeft}
 }
 
-// within returns how many of some final units that headroom had room for.
-func (t *Ticket) within(i int, units int64) feed.Within {
-	if len(t.headrooms) > 0 {
-		return t.headrooms[i].Take(units)
+// keepHeadrooms notes the headroom of each recorded quota of a request that has just been allowed.
+func (t *Ticket) keepHeadrooms() {
+	t.headrooms = append(t.headrooms, make([]feed.Within, len(t.tallies))...)
+	for i := range t.headrooms {
+		if t.set.Limits[i].Rule.Kind == count.Quota {
+			t.headrooms[i] = t.headroom(i)
+		}
 	}
-	room := t.headroom(i)
-	return room.Take(units)
 }
 
 // reportBeyondAllowance tells the observers what a finished request took of credits and overage.

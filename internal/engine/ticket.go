@@ -58,7 +58,7 @@ type Ticket struct {
 	// tallies has that of each quota that was spent. It is empty if nothing is recorded.
 	tallies []*usage.Tally
 	// headrooms has, for each quota, what it had left before the request, less what
-	// has been recorded of that since. It is empty until the request is settled.
+	// has been recorded of that since. It runs in step with tallies.
 	headrooms []feed.Within
 	// meters has those that the request has named or settled, from its conclusion on.
 	meters []meter

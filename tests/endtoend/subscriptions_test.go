@@ -171,6 +171,22 @@ func TestAnUpgradeDoesNotTurnRunningJobsIntoOverage(t *testing.T) {
 	}
 }
 
+func TestAJobSettledAfterItsEndUsesItsRoomOnce(t *testing.T) {
+	onSQLite(t, func(t *testing.T, db *gorm.DB) {
+		store := seeded(t, db, subscriptionCatalog)
+		a, who := newApp(t, "", ratelimit.Config{Tiers: store}), ratelimit.Request{Account: "acme", Tier: "paid"}
+		job := a.begin(who, 90)
+		time.Sleep(time.Second)
+		who.Tier = "large"
+		a.begin(who, 500).Done(http.StatusOK)
+		time.Sleep(2 * time.Second)
+		job.Done(http.StatusOK)
+		job.Settle(105)
+		check(t, a.limiter.Close())
+		wantInvoice(t, store, "monthly", "02-01T00:00 large 600 0 5 0")
+	})
+}
+
 func TestATopUpDoesNotTurnARunningJobIntoOverage(t *testing.T) {
 	onSQLite(t, func(t *testing.T, db *gorm.DB) {
 		store := seeded(t, db, subscriptionCatalog)
