@@ -86,10 +86,6 @@ func (s *requestState) showUsage(c *gin.Context) {
 	if !s.identified {
 		s.identify(now)
 	}
-	if s.hold() {
-		s.eachTicket((*engine.Ticket).CatchUp)
-		s.release()
-	}
 	usage, err := s.m.Engine.Usage(s.caller(), s)
 	if err != nil {
 		httpanswer.Unavailable(c.Writer)

@@ -31,6 +31,7 @@ func (e *Engine) decide(ctx context.Context, r *Request, t *Ticket, d *limiter.D
 	if name, found := NegativeMeter(r.Meters); found {
 		return fmt.Errorf("ratelimit: the estimate of the meter %q is negative; want zero or more", name)
 	}
+	e.delayed.flushCaller(&r.Request)
 	r.Policy, r.Strict, r.At = strings.ToLower(shortened(r.Policy)), true, e.clock.Now()
 	err := e.Admit(ctx, r, t)
 	switch {

@@ -65,6 +65,7 @@ type Engine struct {
 	uncountedMeters loggedNames
 	refusalAlerts   refusalAlerts
 	tickets         sync.Pool
+	delayed         delayedTickets
 
 	draining   chan struct{}
 	drain      func()
@@ -231,6 +232,7 @@ func (e *Engine) saveLast() error {
 
 // releaseStores gives back the estimates of requests that still run, and lets go of both stores.
 func (e *Engine) releaseStores() {
+	e.delayed.flushCaller(nil)
 	if e.recorder != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 		defer cancel()

@@ -69,7 +69,7 @@ func (t *Ticket) holdsPermit(i int) bool {
 
 // release frees the request's permits, and makes its refunds and any delayed give-back.
 func (t *Ticket) release(end ending) {
-	delayed := t.takeDelayed()
+	delayed := t.endDelay()
 	t.giveBack(func(i int) int64 {
 		switch l := t.set.Limits[i]; {
 		case t.holdsPermit(i):

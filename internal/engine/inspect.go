@@ -73,6 +73,7 @@ func (e *Engine) InspectNeeds(request limiter.Request, needs map[string]int64) (
 }
 
 func (e *Engine) inspect(request limiter.Request, keyer Keyer, need func(limit string) int64) (Standing, error) {
+	e.delayed.flushCaller(&request)
 	who := rules.Request{Request: request, Keyer: keyer}
 	now, snapshot := e.clock.Now(), e.snapshot()
 	caller := snapshot.Resolve(&request, now.Wall)

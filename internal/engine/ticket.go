@@ -104,7 +104,7 @@ func (e *Engine) NewTicket() *Ticket {
 
 // Recycle takes back a finished ticket, which nothing may use any more.
 func (e *Engine) Recycle(t *Ticket) {
-	if t.settlement.delayed.fired {
+	if t.settlement.delayed.shared {
 		return
 	}
 	t.progress = progress{}
@@ -137,7 +137,7 @@ func (t *Ticket) Result() result.Result {
 func (t *Ticket) Statuses() (tier string, denied bool, limits []limiter.Status) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.catchUp()
+	t.flushLocked()
 	r := t.Result()
 	return r.Tier(), t.set.TierDenied, r.Statuses()
 }
@@ -153,7 +153,7 @@ func (t *Ticket) spent(i int) bool {
 func (t *Ticket) paidEarlier(c *count.Charge) (units int64, carried bool) {
 	for e := t.earlier; e != nil; e = e.earlier {
 		e.mu.Lock()
-		e.catchUp()
+		e.flushLocked()
 		for i := range e.op.Charges {
 			if paid := &e.op.Charges[i]; e.outcome == limiter.Allowed && paid.Fits && paid.SameCounter(c) {
 				units += paid.Cost

@@ -34,6 +34,14 @@ func countAdjustments(e *engine.Engine) *atomic.Int64 {
 	return calls
 }
 
+func engineOn(t *testing.T, server *redisrig.Server, catalog string, now *clock.Simulated) *engine.Engine {
+	t.Helper()
+	e, err := engine.New(t.Context(), engine.Config{Tiers: parse(t, catalog), Counter: redisstore.New(server.Client(), patient), Clock: now})
+	check(t, err)
+	t.Cleanup(func() { check(t, e.Close()) })
+	return e
+}
+
 // The clock is simulated, so that only a step of the test can end the delay.
 func TestWhenALowerCostReachesRedis(t *testing.T) {
 	server := redisrig.Start(t)
@@ -67,18 +75,14 @@ func TestWhenALowerCostReachesRedis(t *testing.T) {
 				catalog = oneTier(yearlyQuota)
 			}
 			now := clock.NewSimulated(time.Now())
-			e, err := engine.New(t.Context(), engine.Config{Tiers: parse(t, catalog), Counter: redisstore.New(server.Client(), patient), Clock: now})
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer func() { _ = e.Close() }() // there is no database to fail
+			e, other := engineOn(t, server, catalog, now), engineOn(t, server, catalog, now)
 			calls, who, ticket := countAdjustments(e), limiter.Request{Subject: name}, e.NewTicket()
 			if err := e.Admit(t.Context(), &engine.Request{Request: who, Cost: 100, At: e.Now(), EndsSoon: !tt.job}, ticket); err != nil {
 				t.Fatal(err)
 			}
 			for i, want := range tt.steps {
 				want.do(ticket, now)
-				usage, err := e.Usage(who, nil)
+				usage, err := other.Usage(who, nil)
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -126,8 +130,42 @@ func TestARequestSeesItsOwnLowerCostOnRedis(t *testing.T) {
 	}
 }
 
-// Handlers end on both sides of the delay, so that the timer races with the end of the
-// request, and with the next request's use of its memory.
+// A handler may hand its work to a job, or look at its caller's usage, right after Settle.
+func TestTheLimiterSeesAHandlersLowerCostOnRedis(t *testing.T) {
+	a := newApp(t, oneTier(yearlyQuota, somePermits), ratelimit.Config{Counter: redisstore.New(redisrig.Start(t).Client(), patient)})
+	const whole = 1000000
+	for name, use := range map[string]func(who ratelimit.Request){
+		"Usage": func(who ratelimit.Request) { a.wantUsed(0, who.Subject, "yearly") },
+		"Begin": func(who ratelimit.Request) { a.begin(who, whole).Done(http.StatusOK) },
+		"Allow": func(who ratelimit.Request) {
+			if d, err := a.limiter.Allow(t.Context(), who, whole); !d.Allowed {
+				t.Errorf("Allow was refused by %v; the error is %v", d.Violated, err)
+			}
+		},
+	} {
+		a.GET("/"+name, ratelimit.Cost(100), func(c *gin.Context) {
+			ratelimit.Settle(c, 0)
+			use(ratelimit.Request{Subject: name})
+		})
+		a.wantPasses(1, 1, "/"+name, as(name, ""))
+	}
+}
+
+func TestCloseSendsALowerCostToRedis(t *testing.T) {
+	server, catalog, now := redisrig.Start(t), oneTier(yearlyQuota, somePermits), clock.NewSimulated(time.Now())
+	e, who, ticket := engineOn(t, server, catalog, now), limiter.Request{Subject: "a"}, new(engine.Ticket)
+	check(t, e.Admit(t.Context(), &engine.Request{Request: who, Cost: 100, At: e.Now(), EndsSoon: true}, ticket))
+	ticket.Settle(60)
+	check(t, e.Close())
+	ticket.Finish(http.StatusOK, false)
+	usage, err := engineOn(t, server, catalog, now).Usage(who, nil)
+	if check(t, err); usage.Limits[0].Used != 60 {
+		t.Errorf("%d used, want 60", usage.Limits[0].Used)
+	}
+}
+
+// Handlers end on both sides of the delay, so that the timer and a look at the usage race
+// with the end of the request, and with the next request's use of its memory.
 func TestLowerCostsRaceWithTheirRequests(t *testing.T) {
 	a := newApp(t, oneTier(yearlyQuota, somePermits), ratelimit.Config{Counter: redisstore.New(redisrig.Start(t).Client(), patient)})
 	a.GET("/slow", ratelimit.Cost(100), func(c *gin.Context) {
@@ -140,6 +178,9 @@ func TestLowerCostsRaceWithTheirRequests(t *testing.T) {
 		running.Go(func() {
 			for i := range each {
 				a.wantPasses(1, 1, "/slow?micros="+strconv.Itoa(4000+100*i), as("a", ""))
+				if i%4 == 0 {
+					_, _ = a.limiter.Usage(t.Context(), ratelimit.Request{Subject: "a"}) // it only has to race
+				}
 			}
 		})
 	}
