@@ -110,7 +110,7 @@ func (w *Wait) Step(now Instant) (due int64, waiting bool) {
 	return due, waiting
 }
 
-// try makes another attempt. If that is refused a permit, the counter is to tell of the next free one.
+// try makes another attempt. If that is refused a permit, the counter sends a notice when one is freed.
 func (w *Wait) try() {
 	t := w.ticket
 	for i, l := range t.set.Limits {

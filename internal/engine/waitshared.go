@@ -26,17 +26,17 @@ func (l permitListener) Missed() { l.queues.Missed(l.clock.Now().Steady) }
 
 // listen asks for notices of the permits that the ticket was refused, and reports
 // whether they all arrive. They do not while the remote counter is down.
-func (t *Ticket) listen() (told bool) {
+func (t *Ticket) listen() (noticesArrive bool) {
 	if t.place != failover.Remote {
 		return false
 	}
-	told = true
+	noticesArrive = true
 	for i := range t.op.Charges {
 		if c := &t.op.Charges[i]; c.Rule.Kind == count.Concurrency && c.Refuses() {
-			told = t.engine.counter.Notifier().Listen(c) && told
+			noticesArrive = t.engine.counter.Notifier().Listen(c) && noticesArrive
 		}
 	}
-	return told
+	return noticesArrive
 }
 
 // review finds the ticket's limits anew, and reports whether they have changed, by an

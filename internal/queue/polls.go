@@ -34,9 +34,9 @@ func (qs *Queues) Share(noticeName func(*count.Charge) string) {
 // Shared reports whether Share was called.
 func (qs *Queues) Shared() bool { return qs.noticeName != nil }
 
-// SchedulePoll sets when a waiter that has joined its queues makes its next attempt
-// unasked. told says whether notices of the permits that it needs arrive.
-func (qs *Queues) SchedulePoll(w *Waiter, a Attempt, now int64, told bool) {
+// SchedulePoll sets when a waiter that has joined its queues tries again if nothing
+// prompts it. noticesArrive is about the permits that it needs.
+func (qs *Queues) SchedulePoll(w *Waiter, a Attempt, now int64, noticesArrive bool) {
 	e, _ := estimate(a)
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
@@ -44,7 +44,7 @@ func (qs *Queues) SchedulePoll(w *Waiter, a Attempt, now int64, told bool) {
 	if e.needsPermit {
 		least = permitPause
 	}
-	if told || !e.needsPermit {
+	if noticesArrive || !e.needsPermit {
 		pause = max(pause, min(qs.queueCount*safetyPollGap, safetyPause))
 	}
 	if pause > least {

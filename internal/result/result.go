@@ -63,7 +63,7 @@ func (r *Result) Decision() (d limiter.Decision) {
 	return d
 }
 
-// SetDecision fills in a zero Decision, which is large enough for its copies to show.
+// SetDecision fills in a zero Decision. That is large, so this saves the time of copying it.
 func (r *Result) SetDecision(d *limiter.Decision) {
 	d.Allowed, d.Denied, d.Tier = r.Outcome == limiter.Allowed, r.Outcome == limiter.Denied, r.set.Tier
 	if !r.Counted {
