@@ -37,6 +37,10 @@ type batchWalk struct {
 	now    int64
 	epoch  int64
 	began  time.Time
+	// generation is that of the last reset.
+	generation int64
+	// decide has Redis decide the steps.
+	decide func(...redisstore.Step)
 	// rules has the subjects' four, and then the accounts' four.
 	rules []*count.Rule
 	// open has the spent charges of each request that has not been settled.
@@ -62,6 +66,7 @@ func newBatchWalk(t *testing.T, server *redisrig.Server, client *redis.Client, s
 	counter := redisstore.New(client, longTimeout, longLease)
 	redistime.Set(counter, func() int64 { return w.now })
 	w.remote = open(t, counter)
+	w.decide = w.remote.inOneScript
 	w.memory = count.Open(memstore.New(), count.Host{Log: slog.Default(), Clock: fixedClock{clock.NewSystem(), &w.now}})
 	t.Cleanup(w.memory.Close)
 	server.Do("FLUSHALL")
@@ -221,7 +226,7 @@ func (w *batchWalk) send(steps []redisstore.Step) {
 	}
 	// This tells the backend the server's day, so that no step has to be sent again.
 	w.remote.take(&count.Op{Look: true, Charges: request(everyone, 1, daily).Charges})
-	w.remote.inOneScript(steps...)
+	w.decide(steps...)
 
 	// ends has the time until each counter is unused, as of its last charge.
 	type counter struct {
@@ -259,7 +264,9 @@ func (w *batchWalk) send(steps []redisstore.Step) {
 // dropShares says that nothing of this epoch was charged, which takes the share's total off a quota.
 func (w *batchWalk) dropShares() {
 	rule := w.rules[5+w.random.IntN(2)]
-	got := []count.Statement{{RuleID: rule.ID, Owner: account(w.random.IntN(2)), End: rule.Calendar.Span(w.now, 0).End, Epoch: w.epoch}}
+	got := []count.Statement{{
+		RuleID: rule.ID, Owner: account(w.random.IntN(2)), End: rule.Calendar.Span(w.now, 0).End, Epoch: w.epoch, Generation: w.generation,
+	}}
 	want := slices.Clone(got)
 	if err := w.remote.Reconcile(got); err != nil || w.memory.Reconcile(want) != nil || got[0] != want[0] {
 		w.Fatalf("got %+v and %v, want %+v", got, err, want)
