@@ -73,3 +73,21 @@ func TestOnlyAnAwaitedPermitIsPublished(t *testing.T) {
 	in.free(in.take(request(alice, 1, oneOnly)))
 	wantPublished(2, "the waiter has gone")
 }
+
+func TestFreeingALapsedPermitStillTellsTheWaiters(t *testing.T) {
+	t.Parallel()
+	server := redisrig.Start(t)
+	in := start(t, server.Client(), longTimeout, longLease)
+	lapsed := in.take(request(alice, 1, oneOnly))
+	server.Do("DEL", alicePermits)
+	held := in.take(request(alice, 1, oneOnly))
+	for i, freed := range []*count.Op{lapsed, held} {
+		if in.take(awaited(alice, oneOnly)).Allowed {
+			t.Fatal("the waiter got a permit that is held")
+		}
+		in.free(freed)
+		if got := statistic(server, "cmdstat_publish:calls="); got != float64(i+1) {
+			t.Fatalf("release %d took the waiter's mark, and %v notices were published", i+1, got)
+		}
+	}
+}

@@ -21,7 +21,7 @@ func TestWaitersGetPermitsAcrossReleases(t *testing.T) {
 		eventually(t, "the wait", func() bool { return pair.waiting.vitals().Waiting["queued.x"] == 1 })
 		if pair.waiting == current {
 			key := strings.Trim(server.Do("KEYS", "*:permits:*"), "[]")
-			eventually(t, "the mark", func() bool { return server.Do("ZCOUNT", key, "-1", "-1") == "1" })
+			eventually(t, "the mark", func() bool { return server.Do("ZCOUNT", key, "-1", "-1") == "2" })
 		}
 		check(t, stream.Close())
 		if status := <-answer; status != http.StatusOK {
@@ -32,8 +32,8 @@ func TestWaitersGetPermitsAcrossReleases(t *testing.T) {
 	// A waiter that has given up leaves its mark, which is no permit to the first release either.
 	_, stream := old.open(t.Context(), "/queued?stream=1", "c")
 	key := strings.Trim(server.Do("KEYS", "*{s:c}:permits:*"), "[]")
-	server.Do("ZADD", key, "-1", "awaited")
+	server.Do("ZADD", key, "-1", "awaited", "-1", "awaited too")
 	check(t, stream.Close())
-	eventually(t, "the release", func() bool { return server.Do("ZRANGE", key, "0", "-1") == "[awaited]" })
+	eventually(t, "the release", func() bool { return server.Do("ZRANGE", key, "0", "-1") == "[awaited awaited too]" })
 	old.want(http.StatusOK, 1, "/queued", "c")
 }

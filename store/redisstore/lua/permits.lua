@@ -2,9 +2,11 @@
 -- A concurrency limit has no entry. Its extra key is a sorted set of permits,
 -- scored by the millisecond at which each one's lease ends. A permit is 8 bytes.
 --
--- A waiter that is refused (step is 1) adds the member 'awaited'. It is no permit:
--- its score of -1 keeps it out of every count, and pruning must leave it. The next
--- release removes it in the same ZREM, and tells the waiters; see notices.go.
+-- A waiter that is refused (step is 1) leaves a mark: the members 'awaited' and 'awaited too'.
+-- They are no permits: their score of -1 keeps them out of every count, and pruning must leave
+-- them. The next release removes them in the same ZREM, and tells the waiters; see notices.go.
+-- There are two so that ZREM's count shows the mark even if the permit had lapsed:
+-- 0 or 1 is no mark, and 2 or 3 is one.
 local permits, renew
 if usesPermits == 1 then
   -- What PTTL says of a missing key, and by how many milliseconds a key outlasts a new lease.
@@ -47,8 +49,8 @@ if usesPermits == 1 then
     local cost = charge[COST]
     if cost < 0 then
       local key = KEYS[extra]
-      local removed = redis.pcall('ZREM', key, permit, 'awaited')
-      if removed == 2 then
+      local removed = redis.pcall('ZREM', key, permit, 'awaited', 'awaited too')
+      if removed == 2 or removed == 3 then
         redis.pcall('PUBLISH', string.match(key, '^[^{]*') .. 'freed', key)
       elseif removed ~= 1 and removed ~= 0 then
         count(extra)
@@ -68,7 +70,7 @@ if usesPermits == 1 then
     if cost > 0 and held + cost > charge[LIMIT] then
       if cost > charge[LIMIT] then return held, NEVER, 0 end
       -- Some permit is held, so the key exists and has an expiry.
-      if charge[STEP] == 1 then redis.pcall('ZADD', KEYS[extra], '-1', 'awaited') end
+      if charge[STEP] == 1 then redis.pcall('ZADD', KEYS[extra], '-1', 'awaited', '-1', 'awaited too') end
       return held, BUSY, 0
     end
     if not taking then return held, 0, 0 end
