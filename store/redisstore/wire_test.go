@@ -1,8 +1,10 @@
 package redisstore
 
 import (
+	"io/fs"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ratelimit/ratelimit/internal/count"
@@ -31,6 +33,26 @@ func TestConstantsAreWrittenInPlace(t *testing.T) {
 		if word[0] >= 'A' && word[0] <= 'Z' && word != "KEYS" && word != "ARGV" {
 			t.Errorf("the script still names %s", word)
 		}
+	}
+}
+
+// inlineConstants knows no scopes, so a name that was declared twice would keep its second value.
+func TestEachConstantIsDeclaredOnce(t *testing.T) {
+	files, _ := fs.Glob(luaFiles, "lua/*.lua")
+	declaredIn := map[string]string{}
+	for _, file := range files {
+		source, _ := luaFiles.ReadFile(file)
+		for _, match := range regexp.MustCompile(`(?m)^ *local ([A-Z][A-Z_, ]*) =`).FindAllSubmatch(source, -1) {
+			for name := range strings.SplitSeq(string(match[1]), ", ") {
+				if other, twice := declaredIn[name]; twice {
+					t.Errorf("%s is declared in %s and again in %s", name, other, file)
+				}
+				declaredIn[name] = file
+			}
+		}
+	}
+	if len(declaredIn) == 0 {
+		t.Error("no constant was found")
 	}
 }
 
