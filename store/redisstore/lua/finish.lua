@@ -2,12 +2,12 @@
 -- Writes each changed value once, by the cheapest command that leaves its key with the
 -- right expiry, and replies.
 for owner = 1, ownerCount do
-  local need = needs[owner]
-  if need == IN_PLACE then
+  local save = saves[owner]
+  if save == IN_PLACE then
     call('SETRANGE', KEYS[owner], '0', values[owner])
-  elseif need == SHORTER then
+  elseif save == SHORTER then
     call('SET', KEYS[owner], values[owner], 'KEEPTTL')
-  elseif need == SWEEP then
+  elseif save == SWEEP then
     -- The value loses its expired entries, and the key lasts as long as the others.
     -- kept has the runs of live entries before the one that starts at from.
     local value, at, last, from, kept = values[owner], 1, 0, 1, nil
@@ -23,8 +23,8 @@ for owner = 1, ownerCount do
     end
     if kept then value = table.concat(kept) .. sub(value, from) end
     if last > 0 then call('SETEX', KEYS[owner], lifetime(last), value) else call('DEL', KEYS[owner]) end
-  elseif need then
-    call('SETEX', KEYS[owner], lifetime(need), values[owner])
+  elseif save then
+    call('SETEX', KEYS[owner], lifetime(save), values[owner])
   end
 end
 

@@ -1,10 +1,29 @@
 
--- Runs the request's operations in order, each as if it were alone. Charges are
--- spent as they come. If one then refuses, the operation is rolled back and run
--- again to look. wire.go has the format of the request and of the reply.
+-- Runs the request's operations in order, each as if it were alone. wire.go has the format
+-- of the request and of the reply. There are four loops, one inside the other:
 --
--- An operation goes through an owner's value once, from left to right, and makes one new
--- string of it. That works because a new entry is put where its charge looked for it.
+--   for each group, decode the charges that its operations share
+--     for each operation, try the shortcut; or postpone it; or else
+--       for each of its owners
+--         for each of that owner's charges
+--           1. find the charge's entry in the owner's value
+--           2. have the charge's job decide it
+--           3. note what the job wants written
+--           4. add its result to the reply
+--         5. if a charge refused, undo the operation and run it again, only to look
+--         6. otherwise, join the owner's new value
+--       7. write the extra keys, and count the work
+--
+-- The owners' keys are written only at the end, by finish.lua.
+--
+-- A value is gone through once, from left to right, and becomes one new string. That works
+-- because a new entry is put where its charge looked for it, so entries come to stand in the
+-- order of their charges. Say that the value is A X C, and the charges are on a, b and c:
+--
+--   charge  its entry                         pieces      not yet copied
+--   a       is the next one                   A'          X C
+--   b       is nowhere, so it goes next       A' B        X C
+--   c       is found by passing over X        A' B X C'
 
 -- The function for each job, numbered as in wire.go. Those from RECONCILE on have an entry.
 local jobs = {renew, reading, permits, reset, reconcile, bucket, sliding, period, false, period}
@@ -13,13 +32,18 @@ local RECONCILE = 5
 -- The reply's numbers. Growing a table costs more than a few spare places, here and below.
 local results, resultCount = {now, 0, 0, 0, 0, 0, 0, 0, 0, 0}, 2
 
--- How each changed value must be written, by owner. A greater need covers the lesser ones.
--- Between SHORTER and SWEEP, it is the time until which the key must now last.
+-- How finish.lua must save each changed value, by owner. A greater number covers the lesser ones.
+--
+--   IN_PLACE  the key lasts long enough, and the value has not shrunk
+--   SHORTER   the key lasts long enough
+--   a time    the key must now last until then
+--   SWEEP     drop what has expired or cannot be read, and work out the key's expiry afresh
 local IN_PLACE, SHORTER, SWEEP = 0, 1, 2^53
-local needs = {false, false}
+local saves = {false, false}
+
 -- Of the running operation: the pieces of the value being edited; each earlier owner, with
--- the value and need that it had; and each write to an extra key, with its arguments.
-local parts, undo, extraWrites = {'', '', '', ''}
+-- the value and save that it had; and each write to an extra key, with its arguments.
+local pieces, undo, extraWrites = {'', '', '', ''}
 
 -- Redis serves nobody else while this runs, so operations are postponed, for Go to send
 -- again, once their first owner has had OWNER_WORK, which takes a few milliseconds. No
@@ -28,107 +52,119 @@ local parts, undo, extraWrites = {'', '', '', ''}
 local OWNER_WORK, SCRIPT_WORK, LIGHT_WORK = 300000, 600000, 1000
 local scriptWork, workByOwner = 0
 
-local group = GROUPS_AT
-while group <= #request do
-  local operations, chargeCount, variedCount, operationSize, operationsAt = decode('<HHHH', request, group)
+local nextGroupAt = GROUPS_AT
+while nextGroupAt <= #request do -- for each group
+  local operationCount, chargeCount, variedCount, operationSize, operationsAt = decode('<HHHH', request, nextGroupAt)
   local charges = {false, false, false, false}
-  for i = 1, chargeCount do
-    charges[i], operationsAt = {false, decode(CHARGE, request, operationsAt)}, operationsAt + CHARGE_SIZE
+  for n = 1, chargeCount do
+    charges[n], operationsAt = {false, decode(CHARGE, request, operationsAt)}, operationsAt + CHARGE_SIZE
   end
-  group = operationsAt + operations * operationSize
+  nextGroupAt = operationsAt + operationCount * operationSize
   -- An operation of 2 bytes has one owner, no extra key and no amounts of its own.
-  local shortcut = prepareShortcut and operationSize == 2 and operations > 1 and prepareShortcut(charges, results)
+  local shortcut = prepareShortcut and operationSize == 2 and operationCount > 1 and prepareShortcut(charges, results)
 
-  for operation = operationsAt, group - 1, operationSize do
-    local keysAt = operation
+  for operationAt = operationsAt, nextGroupAt - 1, operationSize do -- for each operation
+    -- Its own amounts replace those of the last one. The numbers of its keys come after them.
+    local keysAt = operationAt
     if variedCount > 0 then
       for _ = 1, variedCount do
-        local i, cost, window, step, mark, following = decode('<Hdddd', request, keysAt)
-        local charge = charges[i]
+        local n, cost, window, step, mark, following = decode('<Hdddd', request, keysAt)
+        local charge = charges[n]
         charge[COST], charge[WINDOW], charge[STEP], charge[MARK], keysAt = cost, window, step, mark, following
       end
     end
-    local firstOwner, cursor = decode('<H', request, keysAt)
-    local decided, lastBefore, lastAfter
-    if shortcut then decided, lastBefore, lastAfter = shortcut(values[firstOwner], resultCount) end
+    local firstOwner, nextKeyAt = decode('<H', request, keysAt)
+
+    local decided, lastRead, lastWritten
+    if shortcut then decided, lastRead, lastWritten = shortcut(values[firstOwner], resultCount) end
     if decided then
-      local need, oldNeed = lastAfter - lastAfter % 1000000 > lastBefore and lastAfter or IN_PLACE, needs[firstOwner]
+      local save, oldSave = lastWritten - lastWritten % 1000000 > lastRead and lastWritten or IN_PLACE, saves[firstOwner]
       values[firstOwner], resultCount = decided, resultCount + 2 * chargeCount
-      if not oldNeed or need > oldNeed then needs[firstOwner] = need end
+      if not oldSave or save > oldSave then saves[firstOwner] = save end
+
     elseif workByOwner and (scriptWork >= SCRIPT_WORK or (workByOwner[firstOwner] or 0) >= OWNER_WORK) then
       for _ = 1, chargeCount do
         results[resultCount + 1], results[resultCount + 2], results[resultCount + 3] = -1, 0, POSTPONED
         resultCount = resultCount + 3
       end
+
     else
-      local owner, i, firstResult, writing, undoCount, writeCount = firstOwner, 0, resultCount, true, 0, 0
+      -- Charges are spent as they come, for as long as writing is true.
+      local owner, chargeNumber, firstResult, writing, undoCount, writeCount = firstOwner, 0, resultCount, true, 0, 0
       work = 0
       while true do -- for each owner
-        local before = values[owner] or ''
-        -- The next entry is looked for at nextAt. The new value is parts, and then value from copiedTo on.
-        local value, stop, nextAt, copiedTo, partCount = before, #before + 1, 1, 1, 0
+        local oldValue = values[owner] or ''
+        -- The next entry is looked for at nextAt. The new value is the pieces, and then value from copiedTo on.
+        local value, valueEnd, nextAt, copiedTo, pieceCount = oldValue, #oldValue + 1, 1, 1, 0
         -- The last expiry of the entries that were read, which the key outlasts, and of those written.
-        local need, oldLast, newLast, rollBack = IN_PLACE, 0, 0
-        work = work + stop
+        local save, lastRead, lastWritten, rollBack = IN_PLACE, 0, 0
+        work = work + valueEnd
 
         repeat -- for each charge
-          i = i + 1
-          local charge, at, size, expires, found, extra, permit = charges[i], nextAt
+          chargeNumber = chargeNumber + 1
+          local charge, at, size, expires, nextTag, extra, permit = charges[chargeNumber], nextAt
           local job = charge[JOB]
           if charge[HAS_EXTRA] == 1 then
-            extra, permit, cursor = decode('<Hc8', request, cursor)
+            extra, permit, nextKeyAt = decode('<Hc8', request, nextKeyAt)
             extra = ownerCount + extra
           end
 
-          -- The charge's entry is usually the next one.
+          -- 1. Find the entry: set at, size and expires, which is 0 for an unused counter.
           if job >= RECONCILE then
-            if at + HEADER_SIZE <= stop then size, found, expires = decode('<Hc9d', value, at) end
-            if found == charge[TAG] and expires > now and expires < 2^53 and size >= HEADER_SIZE and at + size <= stop then
-              if expires > oldLast then oldLast = expires end
+            if at + HEADER_SIZE <= valueEnd then size, nextTag, expires = decode('<Hc9d', value, at) end
+            if nextTag == charge[TAG] and expires > now and expires < 2^53 and size >= HEADER_SIZE and at + size <= valueEnd then
+              -- 1a. It is the next one, and live. That is the usual case.
+              if expires > lastRead then lastRead = expires end
             else
-              local last, first
-              at, size, expires, last, first = find(value, charge[TAG], at)
-              if last > oldLast then oldLast = last end
-              if first <= now then need = SWEEP end
+              -- 1b. It has expired, or is further right.
+              local lastPassed, firstPassed
+              at, size, expires, lastPassed, firstPassed = find(value, charge[TAG], at)
+              if lastPassed > lastRead then lastRead = lastPassed end
+              if firstPassed <= now then save = SWEEP end
               if not expires then
-                if size > 0 then damaged, need = owner, SWEEP end
-                work = work + stop
+                if size > 0 then damaged, save = owner, SWEEP end
+                work = work + valueEnd
                 if nextAt > 1 and select(3, find(value, charge[TAG], 1)) then
-                  -- The entry is further left, so the pass begins again, on the value as edited.
-                  -- oldLast will then take in the new expiries too, and no longer tell the key's.
-                  if newLast - newLast % 1000000 > oldLast then need = SWEEP end
-                  value = table.concat(parts, '', 1, partCount) .. sub(value, copiedTo)
-                  stop, copiedTo, partCount = #value + 1, 1, 0
+                  -- 1c. It is further left, so the pass begins again, on the value as edited.
+                  -- lastRead will then take in the new expiries too, and no longer tell the key's.
+                  if lastWritten - lastWritten % 1000000 > lastRead then save = SWEEP end
+                  value = table.concat(pieces, '', 1, pieceCount) .. sub(value, copiedTo)
+                  valueEnd, copiedTo, pieceCount = #value + 1, 1, 0
                   at, size, expires = find(value, charge[TAG], 1)
                 end
               end
               if not expires then
-                -- A new entry goes next, but never between a quota and its shares.
+                -- 1d. It is new. It goes next, but never between a quota and its shares.
                 local _, nextSize, readable = find(value, nil, nextAt)
-                at, size, expires = readable and string.byte(value, nextAt + 2) == SHARES_KIND and nextAt + nextSize or nextAt, 0, 0
+                at, size, expires = nextAt, 0, 0
+                if readable and string.byte(value, nextAt + 2) == SHARES_KIND then at = nextAt + nextSize end
               end
-              if expires > oldLast then oldLast = expires end
+              if expires > lastRead then lastRead = expires end
               if expires <= now then expires = 0 end
             end
             nextAt = at + size
           end
 
+          -- 2. Decide. period.lua says what a job is given, and what it returns.
           local mayWrite = writing and charge[ROLE] < LOOK
-          local used, wait, newExpires, bytes, replaced, extraWrite = jobs[job](charge, value, at, size, expires, mayWrite, extra, permit, cursor)
+          local used, wait, newExpires, entry, replaced, extraWrite = jobs[job](charge, value, at, size, expires, mayWrite, extra, permit, nextKeyAt)
           if not used then
             -- The entry's numbers are impossible, so the counter starts again.
-            damaged, need = owner, SWEEP
-            used, wait, newExpires, bytes, replaced, extraWrite = jobs[job](charge, value, at, size, 0, mayWrite, extra, permit, cursor)
+            damaged, save = owner, SWEEP
+            used, wait, newExpires, entry, replaced, extraWrite = jobs[job](charge, value, at, size, 0, mayWrite, extra, permit, nextKeyAt)
           end
-          if bytes then
+
+          -- 3. Note the writes. What was passed over becomes a piece, and then the new entry.
+          if entry then
             if at > copiedTo then
-              partCount = partCount + 1
-              parts[partCount] = sub(value, copiedTo, at - 1)
+              pieceCount = pieceCount + 1
+              pieces[pieceCount] = sub(value, copiedTo, at - 1)
             end
-            partCount, copiedTo = partCount + 1, at + (replaced or size)
-            parts[partCount] = bytes
+            pieceCount, copiedTo = pieceCount + 1, at + (replaced or size)
+            pieces[pieceCount] = entry
+            -- A quota replaces its shares too.
             if copiedTo > nextAt then nextAt = copiedTo end
-            if newExpires > newLast then newLast = newExpires elseif newExpires == 0 then need = SWEEP end
+            if newExpires > lastWritten then lastWritten = newExpires elseif newExpires == 0 then save = SWEEP end
           end
           if extraWrite then
             extraWrites = extraWrites or {false, false, false}
@@ -136,6 +172,7 @@ while group <= #request do
             writeCount = writeCount + 3
           end
 
+          -- 4. Add the result. One with a wait has three numbers, which its negative first one shows.
           results[resultCount + 1], results[resultCount + 2] = used, newExpires
           resultCount = resultCount + 2
           if wait ~= 0 then
@@ -143,47 +180,57 @@ while group <= #request do
             -- A charge that does not fit refuses the operation, unless it is a shadow. The
             -- wrong period stops it even then, because Go sends the whole operation again.
             if writing and (charge[ROLE] ~= SHADOW and charge[ROLE] ~= SHADOW_LOOK or wait == WRONG_PERIOD) then
-              writing, rollBack = false, partCount > 0 or value ~= before or undoCount > 0 or writeCount > 0
+              writing, rollBack = false, pieceCount > 0 or value ~= oldValue or undoCount > 0 or writeCount > 0
               if rollBack then break end
             end
           end
         until charge[ENDS_OWNER] == 1
 
-        -- The operation starts again to look, or else the owner gets its new value.
         if rollBack then
-          for u = 1, undoCount, 3 do values[undo[u]], needs[undo[u]] = undo[u + 1], undo[u + 2] end
-          i, resultCount, writeCount, owner, cursor = 0, firstResult, 0, decode('<H', request, keysAt)
+          -- 5. The earlier results include charges that are not spent after all, so start again.
+          for u = 1, undoCount, 3 do values[undo[u]], saves[undo[u]] = undo[u + 1], undo[u + 2] end
+          chargeNumber, resultCount, writeCount = 0, firstResult, 0
+          owner, nextKeyAt = decode('<H', request, keysAt)
         else
-          if partCount > 0 or value ~= before then
-            local oldNeed = needs[owner]
-            if i < chargeCount then
+          -- 6. Join the new value, if it has changed.
+          if pieceCount > 0 or value ~= oldValue then
+            local oldSave = saves[owner]
+            if chargeNumber < chargeCount then
+              -- A later owner's charge may yet refuse.
               undo = undo or {false, false, false}
-              undo[undoCount + 1], undo[undoCount + 2], undo[undoCount + 3] = owner, before, oldNeed
+              undo[undoCount + 1], undo[undoCount + 2], undo[undoCount + 3] = owner, oldValue, oldSave
               undoCount = undoCount + 3
             end
-            if need == IN_PLACE and newLast - newLast % 1000000 > oldLast then
-              need = newLast
-              if nextAt < stop then
-                -- An entry further on may keep the key for long enough.
-                local _, unreadable, _, last, first = find(value, NO_TAG, nextAt)
-                if unreadable > 0 or first <= now then need = SWEEP elseif last >= newLast - newLast % 1000000 then need = IN_PLACE end
+            -- An entry that now ends in a later second than any that was read needs
+            -- the key to last longer, unless one that was not read keeps it that long.
+            if save == IN_PLACE and lastWritten - lastWritten % 1000000 > lastRead then
+              save = lastWritten
+              if nextAt < valueEnd then
+                local _, unreadable, _, lastUnread, firstUnread = find(value, NO_TAG, nextAt)
+                if unreadable > 0 or firstUnread <= now then
+                  save = SWEEP
+                elseif lastUnread >= lastWritten - lastWritten % 1000000 then
+                  save = IN_PLACE
+                end
               end
             end
-            if copiedTo < stop then
-              partCount = partCount + 1
-              parts[partCount] = sub(value, copiedTo)
+            if copiedTo < valueEnd then
+              pieceCount = pieceCount + 1
+              pieces[pieceCount] = sub(value, copiedTo)
             end
-            -- table.concat is the slower for a few parts.
-            value = partCount == 1 and parts[1] or partCount == 2 and parts[1] .. parts[2]
-              or partCount == 3 and parts[1] .. parts[2] .. parts[3] or table.concat(parts, '', 1, partCount)
-            if need == IN_PLACE and #value < #before then need = SHORTER end
+            -- table.concat is the slower for a few pieces.
+            value = pieceCount == 1 and pieces[1] or pieceCount == 2 and pieces[1] .. pieces[2]
+              or pieceCount == 3 and pieces[1] .. pieces[2] .. pieces[3] or table.concat(pieces, '', 1, pieceCount)
+            if save == IN_PLACE and #value < #oldValue then save = SHORTER end
             values[owner] = value
-            if not oldNeed or need > oldNeed then needs[owner] = need end
+            if not oldSave or save > oldSave then saves[owner] = save end
           end
-          if i == chargeCount then break end
-          owner, cursor = decode('<H', request, cursor)
+          if chargeNumber == chargeCount then break end
+          owner, nextKeyAt = decode('<H', request, nextKeyAt)
         end
       end
+
+      -- 7. Nothing can refuse the operation any more.
       if writeCount > 0 then
         for w = 1, writeCount, 3 do extraWrites[w](extraWrites[w + 1], extraWrites[w + 2]) end
       end
