@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/ratelimit/ratelimit/internal/engine"
+	"github.com/ratelimit/ratelimit/limiter"
 )
 
 // ErrUnavailable is returned where a route would answer 503: the limiter is
@@ -21,8 +22,11 @@ var ErrUnknownPolicy = engine.ErrUnknownPolicy
 // A refusal or a denial is not an error. The errors are [ErrUnavailable], [ErrUnknownPolicy],
 // the context's if it is cancelled during a wait, and that of a negative cost or meter.
 func (l *Limiter) Allow(ctx context.Context, request Request, cost int64) (d Decision, err error) {
+	// Allow is inlined, so this is on the stack of a caller who does not keep the decision.
+	// More room would cost those who do.
+	d.Limits = make([]limiter.LimitStatus, 0, 2)
 	err = l.core.Allow(ctx, &request, cost, &d)
-	return d, err
+	return
 }
 
 // A Job is work that runs for a while: it holds its concurrency permits, and

@@ -9,10 +9,14 @@ import (
 	"github.com/ratelimit/ratelimit/limiter"
 )
 
-// Allow decides work that is over as soon as it is allowed, into a zero Decision.
+// Allow decides work that is over as soon as it is allowed, into a Decision that is
+// zero but for any room in its Limits.
 func (e *Engine) Allow(ctx context.Context, who *limiter.Request, cost int64, d *limiter.Decision) error {
 	t := e.NewTicket()
 	err := e.decide(ctx, &Request{Request: *who, Cost: cost, Instant: true}, t, d)
+	if !t.Decided() {
+		d.Limits = nil
+	}
 	t.Finish(http.StatusOK, false)
 	e.Recycle(t)
 	return err

@@ -63,13 +63,17 @@ func (r *Result) Decision() (d limiter.Decision) {
 	return d
 }
 
-// SetDecision fills in a zero Decision. That is large, so this saves the time of copying it.
+// SetDecision is Decision in place, which saves copying it. d must be zero, but for any
+// room in its Limits.
 func (r *Result) SetDecision(d *limiter.Decision) {
 	d.Allowed, d.Denied, d.Tier = r.Outcome == limiter.Allowed, r.Outcome == limiter.Denied, r.set.Tier
 	if !r.Counted {
+		d.Limits = nil
 		return
 	}
-	d.Limits = make([]limiter.LimitStatus, 0, len(r.charges))
+	if d.Limits == nil || cap(d.Limits) < len(r.charges) {
+		d.Limits = make([]limiter.LimitStatus, 0, len(r.charges))
+	}
 	for i := range r.charges {
 		if l := r.Limit(i); l.Shown() {
 			d.Limits = d.Limits[:len(d.Limits)+1]

@@ -70,8 +70,33 @@ func TestAllocations(t *testing.T) {
 	if n := testing.AllocsPerRun(1000, requestLoop(t)); n > 6 {
 		t.Errorf("a request makes %v allocations, want at most 6", n)
 	}
-	if n := testing.AllocsPerRun(1000, decisionLoop(t)); n > 1 {
-		t.Errorf("a decision makes %v allocations, want only that of its Limits", n)
+	if n := testing.AllocsPerRun(1000, decisionLoop(t)); n > 0 {
+		t.Errorf("a decision that is not kept makes %v allocations; is Allow still inlined?", n)
+	}
+}
+
+// Allow brings room for two limits. Each kept decision has its own, and more limits get more.
+func TestKeptDecisionsKeepTheirLimits(t *testing.T) {
+	var limits []string
+	for n := 1; n <= 4; n++ {
+		limits = append(limits, "name: l"+strconv.Itoa(n)+", algorithm: fixed_window, window: 1h, limit: 9")
+		l := newApp(t, oneTier(limits...), ratelimit.Config{}).limiter
+		var kept []ratelimit.Decision
+		for range 3 {
+			d, err := l.Allow(t.Context(), ratelimit.Request{Subject: "a"}, 1)
+			if err != nil {
+				t.Fatal(err)
+			}
+			kept = append(kept, d)
+		}
+		for i, d := range kept {
+			if len(d.Limits) != n || d.Limits[0].Used != int64(i+1) || d.Limits[n-1].Used != int64(i+1) {
+				t.Errorf("decision %d under %d limits has %+v", i, n, d.Limits)
+			}
+		}
+		if d, err := l.Allow(t.Context(), ratelimit.Request{Policy: "unknown"}, 1); err == nil || d.Limits != nil {
+			t.Errorf("an unknown policy gives %+v, %v", d, err)
+		}
 	}
 }
 
