@@ -186,9 +186,9 @@ func (s *requestState) leavesPolicyToAnother() bool {
 // writeHeaders shows the decided request's limits, beside those of any other limiter.
 func (s *requestState) writeHeaders() {
 	if decided := s.ticket.Result(); s.followsAnotherLimiter() {
-		s.m.headers.Merge(s.header, &decided)
+		s.m.headers.Merge(s.header, decided)
 	} else {
-		s.m.headers.Write(s.header, &decided)
+		s.m.headers.Write(s.header, decided)
 	}
 }
 
@@ -230,7 +230,7 @@ func (s *requestState) reject() {
 	case plain && decided.Outcome == limiter.Denied:
 		httpanswer.Denied(c.Writer)
 	case plain:
-		httpanswer.Refused(c.Writer, &decided)
+		httpanswer.Refused(c.Writer, decided)
 	default:
 		defer s.m.rejecting.Delete(c)
 		d := decided.Decision()

@@ -62,7 +62,7 @@ func newRecorder() (*Recorder, *fakeLog) {
 func decided(outcome limiter.Outcome, owner count.OwnerKind) *result.Result {
 	l := &rules.Limit{Limit: limiter.Limit{Name: "burst"}, Rule: count.Rule{Limit: 5}}
 	charge := count.Charge{Rule: &l.Rule, Owner: count.Owner{Kind: owner}, Cost: 1, Result: count.Result{Fits: outcome == limiter.Allowed}}
-	return new(result.New(outcome, true, time.Now().UnixMicro(), &rules.LimitSet{Tier: "free", Limits: []*rules.Limit{l}}, []count.Charge{charge}))
+	return result.New(outcome, true, time.Now().UnixMicro(), &rules.LimitSet{Tier: "free", Limits: []*rules.Limit{l}}, []count.Charge{charge})
 }
 
 func save(t *testing.T, r *Recorder) {

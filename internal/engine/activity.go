@@ -40,7 +40,6 @@ func (e *Engine) saveLastActivity(deadline time.Time) {
 // recordActivity notes a request whose outcome is final.
 func (t *Ticket) recordActivity() {
 	if recorder := t.engine.activity.Load(); recorder != nil {
-		decided := t.Result()
-		recorder.Record(&t.who.Request, &decided)
+		recorder.Record(&t.who.Request, t.Result())
 	}
 }

@@ -194,7 +194,7 @@ func (t *Ticket) conclude(waited time.Duration) {
 		t.who.ClientAddress()
 	}
 	if e.observers.WatchDecisions() {
-		e.observers.Decided(Decision{Result: t.Result(), Policy: t.who.Policy, Waited: waited})
+		e.observers.Decided(Decision{Result: *t.Result(), Policy: t.who.Policy, Waited: waited})
 	}
 	if e.onDecision != nil {
 		t.announce()

@@ -46,8 +46,7 @@ func (e *Engine) decide(ctx context.Context, r *Request, t *Ticket, d *limiter.D
 	case t.outcome == limiter.Abandoned:
 		err = ctx.Err()
 	}
-	decided := t.Result()
-	if decided.SetDecision(d); !d.Allowed { // there is no work that would end it
+	if t.Result().SetDecision(d); !d.Allowed { // there is no work that would end it
 		t.Finish(StatusOf(t.outcome), false)
 	}
 	return err

@@ -128,7 +128,7 @@ func (t *Ticket) Rejected() bool { return t.outcome == limiter.Refused || t.outc
 func (t *Ticket) UnknownChoice() bool { return t.unknownChoice }
 
 // Result returns what the limits said of a decided request.
-func (t *Ticket) Result() result.Result {
+func (t *Ticket) Result() *result.Result {
 	return result.New(t.outcome, t.place != failover.Nowhere, t.op.Time.Wall, t.set, t.op.Charges, t.terms...)
 }
 

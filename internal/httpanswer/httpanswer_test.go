@@ -35,13 +35,13 @@ func TestHeaders(t *testing.T) {
 	}
 	for options, want := range map[Headers]http.Header{{OmitXRateLimit: true}: standard, {OmitRateLimit: true}: legacy} {
 		got := http.Header{}
-		if options.Write(got, &r); !reflect.DeepEqual(got, want) {
+		if options.Write(got, r); !reflect.DeepEqual(got, want) {
 			t.Errorf("%+v: got %q, want %q", options, got, want)
 		}
 	}
 
 	got := http.Header{}
-	Headers{}.Write(got, &r)
+	Headers{}.Write(got, r)
 	if got.Add("Ratelimit-Policy", "more"); got.Get("Ratelimit") != standard.Get("Ratelimit") {
 		t.Errorf("adding to one header changed another: %q", got)
 	}
@@ -57,7 +57,7 @@ func TestHeadersLongerThanTheirBuffer(t *testing.T) {
 		want = append(want, fmt.Sprintf("%q;a=%d;w=1;r=%[2]d;t=1", name, 1000-i))
 	}
 	set, got := rulestest.Set(t, limits...), http.Header{}
-	Headers{}.Write(got, new(result.New(limiter.Allowed, true, 0, set, rulestest.Charges(set, results...))))
+	Headers{}.Write(got, result.New(limiter.Allowed, true, 0, set, rulestest.Charges(set, results...)))
 	if got.Get("Ratelimit") != strings.Join(want, ",") || got.Get("X-Ratelimit-Remaining") != "989" {
 		t.Errorf("got %q", got)
 	}
@@ -80,7 +80,7 @@ func TestARefusalSaysWhetherWaitingHelps(t *testing.T) {
 		w, set := httptest.NewRecorder(), rulestest.Set(t, "name: x, algorithm: fixed_window, window: 1m, "+tt.limit)
 		charges := rulestest.Charges(set, count.Result{Wait: tt.wait})
 		charges[0].Cost = 7
-		Refused(w, new(result.New(limiter.Refused, true, 0, set, charges)))
+		Refused(w, result.New(limiter.Refused, true, 0, set, charges))
 		if body := w.Body.String(); w.Code != http.StatusTooManyRequests || w.Header().Get("Retry-After") != tt.retryAfter ||
 			w.Header().Get("Cache-Control") != "no-store" || !strings.HasSuffix(body, tt.ending+"}") {
 			t.Errorf("%+v: got %d %q %s", tt, w.Code, w.Header(), body)

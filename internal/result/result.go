@@ -26,8 +26,8 @@ type Result struct {
 
 // New returns the result of charges, which run in step with the set's limits. So do
 // the terms, unless no limit has any.
-func New(outcome limiter.Outcome, counted bool, time int64, set *rules.LimitSet, charges []count.Charge, terms ...*balance.Terms) Result {
-	return Result{Outcome: outcome, Counted: counted, Time: time, set: set, charges: charges, terms: terms}
+func New(outcome limiter.Outcome, counted bool, time int64, set *rules.LimitSet, charges []count.Charge, terms ...*balance.Terms) *Result {
+	return &Result{Outcome: outcome, Counted: counted, Time: time, set: set, charges: charges, terms: terms}
 }
 
 // Tier returns the tier that applied.
