@@ -56,6 +56,9 @@ type Entry struct {
 	Start, End int64
 	// At is when the latest of the charges was made.
 	At int64
+	// WaitingSince is what At was when the first of the units became final, or zero for At
+	// itself. It is much earlier if they piled up while the database was away.
+	WaitingSince int64
 	// Units is zero when only the total is wanted. Such an entry changes nothing.
 	Units int64
 	// Amount is the allowance at the time, Shadow whether it was a shadow limit, and

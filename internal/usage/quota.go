@@ -116,6 +116,8 @@ type Tally struct {
 	// Units move from running to unsaved when their request finishes, on to saving
 	// while a batch has them, and out of the tally once that is committed.
 	running, unsaved, saving int64
+	// waitingSince is what at was when the first of the unsaved ones finished.
+	waitingSince int64
 	// within is how many of the unsaved ones had room when they were admitted.
 	within feed.Within
 	// recent is the net change that the charges of recentEpoch made.

@@ -151,6 +151,9 @@ func (r *Recorder) Finish(t *Tally, l *rules.Limit, c *count.Charge, within feed
 	if !t.hasUnitsToSave() {
 		r.quotas.unsaved.Add(1)
 	}
+	if t.unsaved == 0 {
+		t.waitingSince = t.at
+	}
 	t.running, t.within = t.running-c.Cost, t.within.Plus(within)
 	t.limit, t.unsaved = l, min(t.unsaved+c.Cost, count.MaxUsed)
 }

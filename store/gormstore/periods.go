@@ -13,6 +13,8 @@ type periodSet struct {
 	byQuota map[feed.Quota][]*period
 	// restarts are the times of those that the batch or ratelimit_restarts tells of.
 	restarts map[feed.Quota][]int64
+	// latestRestart has the rows of ratelimit_restarts that have been read.
+	latestRestart map[tiers.Customer]feed.Restart
 }
 
 // A period is a row of usage. Its id is zero if it is not in the table yet.
@@ -26,7 +28,10 @@ type period struct {
 
 // loadPeriods reads, without locking them, the periods that the entries may belong to.
 func (t *tx) loadPeriods(entries []feed.Entry) (periodSet, error) {
-	s := periodSet{byQuota: make(map[feed.Quota][]*period, len(entries)), restarts: map[feed.Quota][]int64{}}
+	s := periodSet{
+		byQuota:  make(map[feed.Quota][]*period, len(entries)),
+		restarts: map[feed.Quota][]int64{}, latestRestart: map[tiers.Customer]feed.Restart{},
+	}
 	since := int64(math.MaxInt64)
 	customers := make([]tiers.Customer, 0, len(entries))
 	for _, e := range entries {
@@ -35,7 +40,7 @@ func (t *tx) loadPeriods(entries []feed.Entry) (periodSet, error) {
 		}
 		s.byQuota[e.Quota], customers, since = nil, append(customers, e.Customer), min(since, e.At, e.End-1)
 		if followsAnchor(e.Quota) {
-			since = min(since, e.At-restartGrace)
+			since = min(since, graceStart(&e))
 			s.noteRestart(e.Quota, e.RestartedAt)
 		}
 	}
@@ -50,7 +55,7 @@ func (s periodSet) loadAround(t *tx, entries []*feed.Entry) error {
 		if _, ok := since[e.Period]; !ok {
 			since[e.Period] = e.Start
 		}
-		since[e.Period] = min(since[e.Period], e.Start, e.At, e.End-1)
+		since[e.Period] = min(since[e.Period], e.Start, e.At, e.End-1, s.spanOf(e).start)
 		customers[e.Period] = append(customers[e.Period], e.Customer)
 	}
 	var conditions []condition
@@ -138,7 +143,7 @@ func (s periodSet) startPeriod(e *feed.Entry) *period {
 		}
 	}
 	p := &period{usageRow: usageRow{Quota: e.Quota, start: start, restartedAt: in.restartedAt}}
-	p.end, p.cutShort = end, end == in.end && end < e.End
+	p.end, p.cutShort = end, end == in.end && in.cutShort
 	s.byQuota[e.Quota] = append(s.byQuota[e.Quota], p)
 	return p
 }

@@ -149,6 +149,9 @@ func (r *recording) startRows(t *tx, entries []*feed.Entry) ([]*period, error) {
 	if err := t.lockPeriods(); err != nil {
 		return nil, err
 	}
+	if err := r.loadRestarts(t, entries); err != nil {
+		return nil, err
+	}
 	if err := r.periods.loadAround(t, entries); err != nil {
 		return nil, err
 	}

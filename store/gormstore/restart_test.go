@@ -90,6 +90,31 @@ func TestARestartClosesPeriodsAndSortsLateEntries(t *testing.T) {
 	})
 }
 
+func TestAnEntryThatMissedARestartStartsThePeriodOfItsAnchor(t *testing.T) {
+	eachSeeded(t, "reference", func(t *testing.T, s *instance) {
+		now, w, carol := time.Now(), s.writer(), subject("carol")
+		w.record(now, entry(acme, now, 90), memberEntry(bob, now, now.UnixMicro(), 0, 3))
+		anchor := time.Date(now.Year()-1, now.Month(), 10, 0, 0, 0, 0, time.UTC)
+		at := s.restart(acme, anchor)
+		late, end := at+2*time.Minute.Microseconds(), anchor
+		for end.UnixMicro() <= late {
+			end = end.AddDate(0, 1, 0)
+		}
+
+		longer, piledUp, piledUpAlone := memberEntry(alice, now, late, 0, 2), memberEntry(bob, now, late, 0, 4), memberEntry(carol, now, late, 0, 5)
+		longer.End, piledUp.WaitingSince, piledUpAlone.WaitingSince = now.Add(40*day).UnixMicro(), at-1, at-1
+		for _, e := range []feed.Entry{memberEntry(acme, now, late, 0, 1), longer} {
+			equal(t, "the end", w.record(now, e).Periods[0].End, end.UnixMicro())
+		}
+		equal(t, "what piled up", used(w.record(now, piledUp, piledUpAlone)), []int64{7, 5})
+		equal(t, "with a row", s.around(bob, at), []string{"closed 7"})
+		equal(t, "without one", s.around(carol, at), []string{"closed 5"})
+		equal(t, "once it has heard", used(w.record(now, memberEntry(acme, now, late, at, 10), memberEntry(alice, now, late, at, 10))), []int64{11, 12})
+		equal(t, "running rows that a new instance finds under the restart",
+			s.count(fmt.Sprint("ratelimit_usage WHERE NOT cut_short AND restarted_us = ", at)), 2)
+	})
+}
+
 func TestARestartHappensOnceForEachAnchor(t *testing.T) {
 	eachSeeded(t, "reference", func(t *testing.T, s *instance) {
 		now, ctx := time.Now(), t.Context()

@@ -1,10 +1,12 @@
 package gormstore
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/ratelimit/ratelimit/internal/count"
 	"github.com/ratelimit/ratelimit/internal/feed"
 	"github.com/ratelimit/ratelimit/limiter"
 	"github.com/ratelimit/ratelimit/tiers"
@@ -14,13 +16,21 @@ import (
 // of it still belong to the period that it closed. They were admitted on its counter.
 const restartGrace = int64(time.Minute / time.Microsecond)
 
+// graceStart returns the time after which a restart leaves the entry in the period that it
+// closed. Units that piled up cannot be told apart, so they all go where the first belongs.
+func graceStart(e *feed.Entry) int64 { return cmp.Or(e.WaitingSince, e.At) - restartGrace }
+
 // followsAnchor reports whether anchors and restarts apply to the quota's period.
 func followsAnchor(q feed.Quota) bool {
 	return q.Period == string(limiter.Month) || q.Period == string(limiter.Year)
 }
 
 // A span is an entry's times, moved to their side of the quota's restarts.
-type span struct{ start, at, end, restartedAt int64 }
+type span struct {
+	start, at, end, restartedAt int64
+	// cutShort is set if end is that of a restart.
+	cutShort bool
+}
 
 func (s periodSet) noteRestart(q feed.Quota, at int64) {
 	if at != 0 && !slices.Contains(s.restarts[q], at) {
@@ -30,6 +40,7 @@ func (s periodSet) noteRestart(q feed.Quota, at int64) {
 
 // spanOf returns an entry's times. They are not before the restart that it knew of, and
 // they are before the next one, unless it was charged more than restartGrace after that.
+// It then gets the period that it would have had if its instance had heard in time.
 func (s periodSet) spanOf(e *feed.Entry) span {
 	in := span{start: min(e.Start, e.At), at: e.At, end: e.End}
 	if !followsAnchor(e.Quota) {
@@ -38,9 +49,15 @@ func (s periodSet) spanOf(e *feed.Entry) span {
 	if 0 < e.RestartedAt && e.RestartedAt < e.End {
 		in.restartedAt = e.RestartedAt
 	}
+	for _, c := range []tiers.Customer{e.Customer, anchoringAccount(e)} {
+		if missed, ok := s.latestRestart[c]; ok && max(e.RestartedAt, in.restartedAt) < missed.At && missed.At <= graceStart(e) {
+			period := count.NewCalendar(e.Period, time.UTC).StartingEarly(missed.Anchor, missed.At).Span(e.At, missed.Anchor)
+			in.start, in.end, in.restartedAt = period.Start, period.End, missed.At
+		}
+	}
 	previous, next := in.restartedAt, int64(math.MaxInt64)
 	consider := func(restart int64) {
-		if restart > in.restartedAt && e.At-restartGrace < restart {
+		if restart > in.restartedAt && graceStart(e) < restart {
 			next = min(next, restart)
 		} else {
 			previous = max(previous, restart)
@@ -58,7 +75,7 @@ func (s periodSet) spanOf(e *feed.Entry) span {
 		in.start, in.at = max(in.start, previous), max(in.at, previous)
 	}
 	if next < math.MaxInt64 {
-		in.at, in.end = min(in.at, next-1), min(in.end, next)
+		in.at, in.end, in.cutShort = min(in.at, next-1), min(in.end, next), next < in.end
 	}
 	in.start = min(in.start, in.at)
 	return in
@@ -72,17 +89,13 @@ func (s periodSet) isSuperseded(p *period, in span) bool {
 		!slices.ContainsFunc(s.byQuota[p.Quota], func(other *period) bool { return other.end == in.restartedAt })
 }
 
-// followRestarts prepares for entries that have no period: it learns of the restarts that
-// they missed, and closes the periods that restarts missed. It returns the entries, but for
-// those that it defers.
+// followRestarts prepares for entries that have no period: it closes the periods that
+// restarts missed. It returns the entries, but for those that it defers.
 func (r *recording) followRestarts(t *tx, entries []*feed.Entry) ([]*feed.Entry, error) {
-	if err := r.loadRestarts(t, entries); err != nil {
-		return nil, err
-	}
 	var superseded []*period
 	for _, e := range entries {
 		for _, p := range r.periods.byQuota[e.Quota] {
-			if e.RestartedAt != 0 && r.periods.isSuperseded(p, r.periods.spanOf(e)) && !slices.Contains(superseded, p) {
+			if r.periods.isSuperseded(p, r.periods.spanOf(e)) && !slices.Contains(superseded, p) {
 				superseded = append(superseded, p)
 			}
 		}
@@ -112,12 +125,12 @@ func (r *recording) followRestarts(t *tx, entries []*feed.Entry) ([]*feed.Entry,
 }
 
 // loadRestarts reads the restarts that the entries may have missed. The generation is at
-// least the time of the latest restart, so most batches need not look.
+// least the time of the latest restart, so an entry that knew of that one has missed none.
 func (r *recording) loadRestarts(t *tx, entries []*feed.Entry) error {
 	var customers []tiers.Customer
 	quotas := map[tiers.Customer][]feed.Quota{}
 	for _, e := range entries {
-		if !followsAnchor(e.Quota) || r.generation == 0 || r.generation <= e.At-restartGrace {
+		if !followsAnchor(e.Quota) || r.generation <= e.RestartedAt {
 			continue
 		}
 		for _, c := range []tiers.Customer{e.Customer, anchoringAccount(e)} {
@@ -132,6 +145,7 @@ func (r *recording) loadRestarts(t *tx, entries []*feed.Entry) error {
 			return err
 		}
 		for _, row := range rows {
+			r.periods.latestRestart[row.Customer] = row.Restart
 			for _, q := range quotas[row.Customer] {
 				r.periods.noteRestart(q, row.At)
 			}

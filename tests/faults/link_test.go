@@ -23,6 +23,8 @@ type weather struct {
 	least, latency time.Duration
 	// A late call fails, and takes effect up to 3 s afterwards.
 	lostCalls, lostReplies, lateCalls float64
+	// lostPolls makes every poll of the database fail, whatever becomes of other calls.
+	lostPolls bool
 }
 
 var cut = weather{lostCalls: 1}
@@ -132,6 +134,12 @@ type farWatcher struct {
 
 // Poll crosses the link before it reads, since a poll that fails takes nothing in.
 func (w farWatcher) Poll(ctx context.Context) (feed.Update, error) {
+	w.link.mu.Lock()
+	lost := w.link.weather.lostPolls
+	w.link.mu.Unlock()
+	if lost {
+		return feed.Update{}, errLost
+	}
 	if err := w.link.carry(func() error { return nil }); err != nil {
 		return feed.Update{}, err
 	}
