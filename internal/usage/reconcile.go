@@ -19,6 +19,8 @@ const (
 	maxIdleQuotas = maxUnsaved / 2
 	// renewalsPerSecond is the rate to which leases are stretched while the database is away.
 	renewalsPerSecond = 2500
+	// lapseCheck is the time between readings while another limiter's share may be about to lapse.
+	lapseCheck = count.ShareLease / 4
 	// outageGrace is the time that other instances get to renew their shares after
 	// an outage of the counter, before this one gives any back.
 	outageGrace = int64(3 * time.Second / time.Microsecond)
@@ -278,7 +280,8 @@ func (q *quota) takeAnswer(st *count.Statement, sent *reading, now, graceEnd int
 		// The reading was old, or was not allowed to lower.
 		q.readBy(max(graceEnd, atOnce))
 	case q.lapseAt > now:
-		q.readBy(q.lapseAt)
+		// A share that was there before the last request lapses sooner.
+		q.readBy(min(q.lapseAt, now+lapseCheck))
 	}
 }
 

@@ -54,3 +54,24 @@ func TestABusyCustomersCounterLacksAtMostASecondOfUseUntilItIsRepaired(t *testin
 		})
 	}
 }
+
+// Each request puts off the last reading of its quota. That must not leave a dead
+// instance's share in force, however close to its lapse the customer stops.
+func TestADeadShareGoesInTimeWheneverTheCustomerStops(t *testing.T) {
+	for busyFor := time.Second; busyFor <= 12*time.Second; busyFor += 700 * time.Millisecond {
+		t.Run(busyFor.String(), func(t *testing.T) {
+			inWorld(t, 0, func(w *world) {
+				in, other := w.start(ratelimit.FailLocal), w.start(ratelimit.FailLocal)
+				in.begin("a", 80_000)
+				in.kill()
+				killed, owed := time.Now(), int64(0)
+				for ; time.Since(killed) < busyFor; time.Sleep(100 * time.Millisecond) {
+					other.spend("a", 1)
+					owed++
+				}
+				time.Sleep(repairTime - time.Since(killed))
+				w.want("a", owed, owed)
+			})
+		})
+	}
+}
