@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,5 +65,25 @@ func TestSleepEndsWithItsTimeItsContextOrAWake(t *testing.T) {
 		if !Sleep(ctx, c, 2*time.Second) || Sleep(ctx, c, 2*time.Second) || time.Since(start) != 3*time.Second {
 			t.Errorf("two sleeps within 3 s took %v", time.Since(start))
 		}
+	})
+}
+
+// With -race, this crashes the test binary if such timers are left to the runtime.
+func TestTimersThatAreDueAlreadyAllFire(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := NewSystem()
+		var fired sync.WaitGroup
+		fired.Add(20 * 500)
+		for range 20 {
+			go func() {
+				for range 500 {
+					if c.AfterFunc(0, fired.Done).Stop() {
+						t.Error("a timer that was due could be stopped")
+						fired.Done()
+					}
+				}
+			}()
+		}
+		fired.Wait()
 	})
 }

@@ -48,7 +48,19 @@ func (c *System) sync(steady int64) {
 }
 
 // AfterFunc calls f on a goroutine of its own once d has passed.
-func (*System) AfterFunc(d time.Duration, f func()) count.Timer { return time.AfterFunc(d, f) }
+func (*System) AfterFunc(d time.Duration, f func()) count.Timer {
+	if d > 0 {
+		return time.AfterFunc(d, f)
+	}
+	// Under testing/synctest, Go 1.26 runs a timer that is due on the thread that sets it.
+	// Two threads doing that at once crash the race detector.
+	go f()
+	return firedTimer{}
+}
+
+type firedTimer struct{}
+
+func (firedTimer) Stop() bool { return false }
 
 // Sleep waits for d to pass on the clock, and reports whether it did before the context ended.
 func Sleep(ctx context.Context, c count.Clock, d time.Duration) bool {
