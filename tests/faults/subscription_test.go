@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/internal/testrig"
 	"github.com/ratelimit/ratelimit/store/gormstore"
 	"github.com/ratelimit/ratelimit/tiers"
 )
@@ -40,6 +41,7 @@ type admission struct {
 
 // TestSubscriptions holds every decision, and the record in the end, to a plain ledger.
 func TestSubscriptions(t *testing.T) {
+	testrig.Binary(t, "redis-server", "redis-server") // without it, no history is run
 	seen := map[string]int{}
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
