@@ -100,10 +100,17 @@ func (c *connector) run() {
 	ticker := time.NewTicker(b.keepAlive)
 	defer ticker.Stop()
 	for {
+		atOnce := 1
 		select {
 		case <-b.lifetime.Done():
 			return
 		case <-c.wanted:
+			if !b.keepsDeadlines {
+				// Such a batcher's senders cannot finish connecting by themselves. One more
+				// connection opens only if the idle ones are all in use.
+				_, idle := b.connections()
+				atOnce = min(int(idle)+1, maxSendersWhenFar)
+			}
 		case <-ticker.C:
 			b.mu.Lock()
 			busy := time.Since(b.lastStart) < b.keepAlive
@@ -112,7 +119,7 @@ func (c *connector) run() {
 				continue
 			}
 		}
-		if errors.Is(c.connect(), redis.ErrClosed) {
+		if errors.Is(c.connect(atOnce), redis.ErrClosed) {
 			return
 		}
 		// The calls that failed meanwhile have been provided for.
@@ -123,19 +130,25 @@ func (c *connector) run() {
 	}
 }
 
-// connect uses a connection of each pool that batches use, which opens one if there is none.
-func (c *connector) connect() error {
+// connect uses so many connections at once of each pool that batches use, which opens those that it lacks.
+func (c *connector) connect(atOnce int) error {
 	b := c.via
 	ctx, cancel := context.WithTimeout(b.lifetime, b.timeout+connectTimeout)
 	defer cancel()
-	var pipelined sync.WaitGroup
-	defer pipelined.Wait()
-	if !b.mixesOwners.Load() {
-		pipelined.Go(func() {
-			pipe := c.client.Pipeline()
-			pipe.Ping(ctx)
-			_, _ = pipe.Exec(ctx) // requests meet the same failure, and report it
-		})
+	// Requests meet the same failures as these pings, and report them.
+	var others sync.WaitGroup
+	defer others.Wait()
+	for i := range atOnce {
+		if i > 0 {
+			others.Go(func() { c.client.Ping(ctx) })
+		}
+		if !b.mixesOwners.Load() {
+			others.Go(func() {
+				pipe := c.client.Pipeline()
+				pipe.Ping(ctx)
+				_, _ = pipe.Exec(ctx)
+			})
+		}
 	}
 	return c.client.Ping(ctx).Err()
 }

@@ -69,7 +69,8 @@ func (b *batch) send(via *batcher, inline bool) {
 		if best.mixesOwners {
 			via.proxyCheck.Do(func() { via.tasks.start(via.checkForProxy) })
 		}
-	} else if !best.request.taken && isTimeout(err) {
+	} else if isTimeout(err) && (!best.request.taken || !via.keepsDeadlines) {
+		// A wrapper may have spent most of the time on connecting, and then lost the connection to the deadline.
 		via.connector.wake()
 	}
 	if err == nil || !reported {
