@@ -67,7 +67,7 @@ func newBatchWalk(t *testing.T, server *redisrig.Server, client *redis.Client, s
 	redistime.Set(counter, func() int64 { return w.now })
 	w.remote = open(t, counter)
 	w.decide = w.remote.inOneScript
-	w.memory = count.Open(memstore.New(), count.Host{Log: slog.Default(), Clock: fixedClock{clock.NewSystem(), &w.now}})
+	w.memory = count.Open(memstore.New(), count.Host{Log: slog.Default(), Clock: fixedClock{clock.NewSimulated(time.Now()), &w.now}})
 	t.Cleanup(w.memory.Close)
 	server.Do("FLUSHALL")
 	return w
@@ -154,7 +154,7 @@ func TestTheShortcutAgreesWithMemory(t *testing.T) {
 	}
 }
 
-// A fixedClock tells the time that a test sets.
+// A fixedClock tells the time that a test sets. Its timers never fire, so only the test reads it.
 type fixedClock struct {
 	count.Clock
 	now *int64
