@@ -4,7 +4,6 @@ package nginxrig
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -24,10 +23,6 @@ http {
 	server { listen %s; location / { proxy_pass %s; %s } }
 }
 `
-
-// supervise kills the server when its standard input closes, which also happens if
-// the test's process is killed. The shell ends when the server does.
-const supervise = `exec 3<&0; "$@" & server=$!; (read -r _ <&3; kill -9 $server) >/dev/null 2>&1 & wait $server`
 
 // Start puts nginx in front of an upstream URL until the test ends, and returns its
 // own URL. The directives go into the location that passes requests on.
@@ -52,23 +47,10 @@ func launch(t testing.TB, binary, text string) error {
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		return err
 	}
-	cmd := exec.Command("sh", "-c", supervise, "sh", binary, "-p", dir, "-c", file, "-e", log)
-	lifeline, err := cmd.StdinPipe()
+	exited, err := testrig.Supervise(t, dir, nil, binary, "-p", dir, "-c", file, "-e", log)
 	if err != nil {
 		return err
 	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait() // it ends by being killed, or the log says why
-	}()
-	t.Cleanup(func() {
-		_ = lifeline.Close() // Wait may have closed it
-		<-exited
-	})
 
 	for deadline := time.Now().Add(maxWait); time.Now().Before(deadline); {
 		// nginx writes this file once it has bound its port.

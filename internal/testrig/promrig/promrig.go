@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"testing"
@@ -23,10 +22,6 @@ scrape_configs:
   - job_name: targets
     static_configs:
 `
-
-// supervise kills the server when its standard input closes, which also happens if
-// the test's process is killed. The shell ends when the server does.
-const supervise = `exec 3<&0; "$@" & server=$!; (read -r _ <&3; kill -9 $server) >/dev/null 2>&1 & wait $server`
 
 var listening = regexp.MustCompile(`msg="Listening on".* address=(127\.0\.0\.1:\d+)\s`)
 
@@ -55,21 +50,9 @@ func Start(t testing.TB, rules string, targets ...Target) string {
 	must(err)
 	defer log.Close()
 
-	cmd := exec.Command("sh", "-c", supervise, "sh", binary,
+	exited, err := testrig.Supervise(t, dir, log, binary,
 		"--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0")
-	cmd.Dir, cmd.Stderr = dir, log
-	lifeline, err := cmd.StdinPipe()
 	must(err)
-	must(cmd.Start())
-	exited := make(chan struct{})
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait() // it ends by being killed, or the log says why
-	}()
-	t.Cleanup(func() {
-		_ = lifeline.Close() // Wait may have closed it
-		<-exited
-	})
 
 	for deadline, ended := time.Now().Add(maxWait), false; ; {
 		said, err := os.ReadFile(log.Name())
