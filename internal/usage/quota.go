@@ -83,7 +83,8 @@ const atOnce = 1
 
 // A reading is what the database said of a quota's period.
 type reading struct {
-	// period is zero if nothing is recorded, and end is the period's end either way.
+	// period is zero if nothing is recorded, and end is the period's end either way. If a
+	// restart has closed the period while its counter is in use, end is the counter's.
 	period feed.Period
 	end    int64
 	// began is when the call began, and generation the newest reset known then.

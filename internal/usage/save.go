@@ -243,7 +243,13 @@ func (r *Recorder) takeIn(news reading, entries []feed.Entry, sources []source, 
 	defer q.shard.mu.Unlock()
 	q.inBatch = false
 	for i, e := range entries {
-		if end := cmp.Or(periods[i].End, e.End); end > q.at {
+		end := cmp.Or(periods[i].End, e.End)
+		if end <= e.At && e.End == q.end {
+			// A restart that the charges missed has closed the period, but its counter is still in
+			// use. Without a reading, the counter would give back whatever is saved.
+			end = e.End
+		}
+		if end > q.at {
 			news.period, news.end = periods[i], end
 		}
 		q.followPeriod(e.End, periods[i])
@@ -264,7 +270,7 @@ func (r *Recorder) takeIn(news reading, entries []feed.Entry, sources []source, 
 	if news.end == 0 || q.removed || news.generation < q.resetIn {
 		return false
 	}
-	if news.period.End != 0 {
+	if news.period.End == news.end {
 		r.balances.Note(q.key.owner, q.Limit, q.restartedAt(), news.period)
 	}
 	news.savedFrom = news.period.Used - news.saved

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"testing"
@@ -97,6 +98,47 @@ func TestAnInstanceThatSavesButCannotPollMissesARestart(t *testing.T) {
 			w.Errorf("the counter has %+v, want 120 used until %v", got, end)
 		}
 	})
+}
+
+// What such an instance saves goes to a period that has ended, and must stay on its counter all the same.
+func TestAnInstanceThatMissedARestartKeepsToTheClosedPeriodsLimit(t *testing.T) {
+	for name, outage := range map[string]int{"it saves all along": 0, "it saves again after an outage": 20} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, 0, func(w *world) {
+				anchor := time.Date(2000, 1, 12, 0, 0, 0, 0, time.UTC)
+				time.Sleep(time.Until(anchor))
+				in := w.start(ratelimit.FailClosed)
+				in.spend("a", 50_000)
+				time.Sleep(newsTime)
+				in.toSQL.set(cut)
+				check(w.T, w.store.SetOverride(w.Context(), tiers.Customer{Subject: "a"}, gormstore.Patch{Anchor: &anchor, RestartPeriod: true}))
+				admitted := 0
+				for second := range 55 {
+					if second == outage {
+						in.toSQL.set(weather{lostPolls: true})
+					}
+					time.Sleep(time.Second + time.Millisecond)
+					job, err := in.Begin(w.Context(), ratelimit.Request{Subject: "a"}, 10_000)
+					check(w.T, err)
+					if job.Done(http.StatusOK); job.Decision.Allowed {
+						admitted++
+					}
+				}
+				if admitted != 5 {
+					w.Errorf("%d jobs were admitted, want the 5 that the period had room for", admitted)
+				}
+
+				in.toSQL.set(weather{})
+				time.Sleep(newsTime)
+				in.spend("a", 1)
+				time.Sleep(repairTime)
+				w.wantPeriods(fmt.Sprint(anchor.Add(newsTime), 100_000), fmt.Sprint(anchor.AddDate(0, 1, 0), 1))
+				if got := in.look("a"); got.Used != 1 {
+					w.Errorf("the new period's counter has %d, want 1", got.Used)
+				}
+			})
+		})
+	}
 }
 
 // wantPeriods compares the end and the use of every recorded period, oldest first.
