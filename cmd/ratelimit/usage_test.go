@@ -37,18 +37,18 @@ func TestUsageFormats(t *testing.T) {
 	s := newShell(t)
 	s.ok("usage").is("No usage is recorded.\n")
 	s.ok("usage", "--format", "json").is("[]\n")
-	const heading = "subject,account,limit,period,by,start,end,used,amount,shadow,tier,credits,overage,excess\n"
+	const heading = "subject,account,limit,period,by,start,end,used,amount,shadow,tier,from_credits,overage,excess\n"
 	s.ok("usage", "--format", "csv").is(heading)
 
 	s.spend(3, ratelimit.Request{Subject: "ann", Account: "initech"}, ratelimit.Request{Subject: "bob"})
 	s.sql("UPDATE ratelimit_usage SET tier = 'pro', used = 16, from_credits = 3, overage = 2, excess = 1")
 	year := time.Now().UTC().Year()
 	start, end := fmt.Sprint(year, "-01-01T00:00:00Z"), fmt.Sprint(year+1, "-01-01T00:00:00Z")
-	s.ok("usage", "--account", "initech").is("SUBJECT  ACCOUNT  LIMIT   USED  AMOUNT  SHARE  START                 END                   TIER  CREDITS  OVERAGE  EXCESS\n" +
-		"-        initech  yearly  16    10      160%   " + start + "  " + end + "  pro   3        2        1\n")
+	s.ok("usage", "--account", "initech").is("SUBJECT  ACCOUNT  LIMIT   USED  AMOUNT  SHARE  START                 END                   TIER  FROM-CREDITS  OVERAGE  EXCESS\n" +
+		"-        initech  yearly  16    10      160%   " + start + "  " + end + "  pro   3             2        1\n")
 	s.ok("usage", "--subject", "bob", "--format", "csv").is(heading + "bob,,yearly,year,account," + start + "," + end + ",16,10,false,pro,3,2,1\n")
 	s.ok("usage", "--subject", "bob", "--format", "json").is(`[
-  {"subject":"bob","account":"","limit":"yearly","period":"year","by":"account","start":"` + start + `","end":"` + end + `","used":16,"amount":10,"shadow":false,"tier":"pro","credits":3,"overage":2,"excess":1}
+  {"subject":"bob","account":"","limit":"yearly","period":"year","by":"account","start":"` + start + `","end":"` + end + `","used":16,"amount":10,"shadow":false,"tier":"pro","from_credits":3,"overage":2,"excess":1}
 ]
 `)
 }

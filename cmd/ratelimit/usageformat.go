@@ -11,10 +11,10 @@ import (
 )
 
 var usageLayout = listLayout[gormstore.Usage]{
-	heading:   []string{"SUBJECT", "ACCOUNT", "LIMIT", "USED", "AMOUNT", "SHARE", "START", "END", "TIER", "CREDITS", "OVERAGE", "EXCESS"},
+	heading:   []string{"SUBJECT", "ACCOUNT", "LIMIT", "USED", "AMOUNT", "SHARE", "START", "END", "TIER", "FROM-CREDITS", "OVERAGE", "EXCESS"},
 	row:       usageRow,
 	whenEmpty: "No usage is recorded.",
-	columns:   []string{"subject", "account", "limit", "period", "by", "start", "end", "used", "amount", "shadow", "tier", "credits", "overage", "excess"},
+	columns:   []string{"subject", "account", "limit", "period", "by", "start", "end", "used", "amount", "shadow", "tier", "from_credits", "overage", "excess"},
 	cells:     usageCells,
 	object:    usageObject,
 }
@@ -38,20 +38,20 @@ func usageRow(u gormstore.Usage) []string {
 // A usageRecord is one period in JSON. Scripts read its keys, which are also the
 // CSV's columns.
 type usageRecord struct {
-	Subject string         `json:"subject"`
-	Account string         `json:"account"`
-	Limit   string         `json:"limit"`
-	Period  limiter.Period `json:"period"`
-	By      limiter.By     `json:"by"`
-	Start   time.Time      `json:"start"`
-	End     time.Time      `json:"end"`
-	Used    int64          `json:"used"`
-	Amount  int64          `json:"amount"`
-	Shadow  bool           `json:"shadow"`
-	Tier    string         `json:"tier"`
-	Credits int64          `json:"credits"`
-	Overage int64          `json:"overage"`
-	Excess  int64          `json:"excess"`
+	Subject     string         `json:"subject"`
+	Account     string         `json:"account"`
+	Limit       string         `json:"limit"`
+	Period      limiter.Period `json:"period"`
+	By          limiter.By     `json:"by"`
+	Start       time.Time      `json:"start"`
+	End         time.Time      `json:"end"`
+	Used        int64          `json:"used"`
+	Amount      int64          `json:"amount"`
+	Shadow      bool           `json:"shadow"`
+	Tier        string         `json:"tier"`
+	FromCredits int64          `json:"from_credits"`
+	Overage     int64          `json:"overage"`
+	Excess      int64          `json:"excess"`
 }
 
 func usageObject(u gormstore.Usage) ([]byte, error) {

@@ -59,7 +59,7 @@ func TestACustomersLifeEndsInARecordToInvoiceFrom(t *testing.T) {
 			t.Fatalf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 		}
 	}
-	want(slices.Sorted(slices.Values(list("account limit shadow tier amount used credits overage excess", "usage", "--all"))),
+	want(slices.Sorted(slices.Values(list("account limit shadow tier amount used from_credits overage excess", "usage", "--all"))),
 		"initech monthly false free 10 10 0 0 0",
 		"initech monthly false starter 20 20 0 0 0",
 		"initech monthly false starter 40 30 0 0 0",
