@@ -1,6 +1,7 @@
 package gormstore
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ratelimit/ratelimit/internal/catalogtext"
@@ -95,6 +96,9 @@ func (t *tx) closePeriods(restart feed.Restart) ([]*period, error) {
 		if err != nil {
 			return nil, err
 		}
+		if members, err = t.withoutOwnAnchor(members, restart.At); err != nil {
+			return nil, err
+		}
 		rows = append(rows, members...)
 	}
 	first := map[feed.Quota]*period{} // no two rows of a quota can have one end
@@ -115,4 +119,21 @@ func (t *tx) closePeriods(restart feed.Restart) ([]*period, error) {
 		p.end, p.cutShort = restart.At, true
 	}
 	return locked, t.updateUsage(locked)
+}
+
+// withoutOwnAnchor leaves out the rows of members who have an anchor of their own. A row
+// says whose anchor it followed at its last use, and they may have got theirs since.
+func (t *tx) withoutOwnAnchor(rows []usageRow, now int64) ([]usageRow, error) {
+	keys := make([]Key, len(rows))
+	for i, row := range rows {
+		keys[i] = overrideKey(row.Customer, false)
+	}
+	overrides, err := t.selectCustomers(keys, false)
+	anchored := map[tiers.Customer]bool{}
+	for _, o := range overrides {
+		if o.content.Anchor != "" && (!o.key.Temporary || nullNumber(o.content.Expires).Int64 > now) {
+			anchored[o.key.Customer] = true
+		}
+	}
+	return slices.DeleteFunc(rows, func(row usageRow) bool { return anchored[row.Customer] }), err
 }

@@ -214,3 +214,23 @@ func TestARestartThatWaitsForItsOverrideHoldsUpNoBatch(t *testing.T) {
 		equal(t, "closed rows", s.count("ratelimit_usage WHERE cut_short AND used = 4"), 1)
 	})
 }
+
+func TestAnAccountsRestartSparesAMemberWhoHasSinceGotAnAnchor(t *testing.T) {
+	eachSeeded(t, "reference", func(t *testing.T, s *instance) {
+		now, w, carol, dave := time.Now(), s.writer(), subject("carol"), subject("dave")
+		for _, member := range []tiers.Customer{alice, bob, carol, dave} {
+			w.record(now, memberEntry(member, now, now.UnixMicro(), 0, 5))
+		}
+		own := gormstore.Patch{Anchor: &longAgo}
+		must(t, s.SetOverride(t.Context(), alice, own))
+		must(t, s.SetTemporaryOverride(t.Context(), bob, farOff, own))
+		must(t, s.SetTemporaryOverride(t.Context(), carol, now.Add(-time.Hour), own))
+		s.setTier(dave, "gold")
+
+		at := s.restart(acme, now)
+		equal(t, "with a lasting anchor", s.around(alice, at), []string{"across 5"})
+		equal(t, "with a temporary one", s.around(bob, at), []string{"across 5"})
+		equal(t, "with one that has expired", s.around(carol, at), []string{"closed 5"})
+		equal(t, "with an override that has none", s.around(dave, at), []string{"closed 5"})
+	})
+}
