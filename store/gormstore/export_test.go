@@ -1,6 +1,7 @@
 package gormstore
 
 import (
+	"context"
 	"time"
 
 	"github.com/ratelimit/ratelimit/internal/feed"
@@ -36,6 +37,15 @@ func TakeOneStep(w feed.Watcher) {
 
 // PlansChecksum returns the checksum of tiers and policies as of the last poll.
 func PlansChecksum(w feed.Watcher) [32]byte { return w.(*watcher).state.plans }
+
+// RunningPeriodsHint returns the index hint with which the fullest quotas would be read now.
+func RunningPeriodsHint(ctx context.Context, s *Store) (hint string, err error) {
+	err = s.db.read(ctx, func(t *tx) (err error) {
+		hint, err = s.runningPeriodsHint(t, time.Now().UnixMicro())
+		return err
+	})
+	return hint, err
+}
 
 // The sizes at which a watcher does something else.
 const (

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit/internal/feed"
+	"github.com/ratelimit/ratelimit/internal/testrig/sqlrig"
 	"github.com/ratelimit/ratelimit/limiter"
 	"github.com/ratelimit/ratelimit/store/gormstore"
 	"github.com/ratelimit/ratelimit/tiers"
@@ -219,6 +220,41 @@ func TestUsageQueries(t *testing.T) {
 		equal(t, "fullest", units(s.FullestQuotas(t.Context(), 3)), []int64{3, 90, 500})
 		equal(t, "spent shadows", units(s.SpentShadowQuotas(t.Context(), 3)), []int64{5})
 	})
+}
+
+// Past a number of ended periods, MySQL reads the running ones in another way.
+func TestFullestQuotasAfterALongHistory(t *testing.T) {
+	t.Parallel()
+	s, now := open(t, sqlrig.New(t, sqlrig.MySQL)), time.Now()
+	shadow := entry(acme, now, 120)
+	shadow.Shadow = true
+	s.writer().record(now, entry(alice, now, 10), entry(bob, now, 90), shadow)
+
+	digit := "(SELECT 0 AS d"
+	for d := 1; d < 10; d++ {
+		digit += fmt.Sprint(" UNION ALL SELECT ", d)
+	}
+	digit += ")"
+	const insert = "INSERT INTO ratelimit_usage (subject, account, policy, name, period, count_by, start_us, end_us, used, amount, shadow) " +
+		"SELECT 'gone', '', '', 'monthly', 'month', 'caller', n, n + 1, 999, 100, n % 2 FROM "
+	numbers := "(SELECT a.d*10000 + b.d*1000 + c.d*100 + d.d*10 + e.d AS n FROM @ a, @ b, @ c, @ d, @ e) numbers"
+	for _, step := range []struct {
+		rows    string
+		byIndex bool
+	}{{strings.ReplaceAll(numbers, "@", digit), false}, {"(SELECT 100000 AS n) numbers", true}} {
+		s.sql(insert + step.rows)
+		hint, err := gormstore.RunningPeriodsHint(t.Context(), s.Store)
+		must(t, err)
+		equal(t, "the index may be used", hint == "", step.byIndex)
+
+		fullest, err := s.FullestQuotas(t.Context(), 5)
+		must(t, err)
+		spent, err := s.SpentShadowQuotas(t.Context(), 5)
+		must(t, err)
+		equal(t, "fullest", fullest, append(s.usage(gormstore.UsageQuery{Customer: bob}), s.usage(gormstore.UsageQuery{Customer: alice})...))
+		equal(t, "spent shadows", spent, s.usage(gormstore.UsageQuery{Customer: acme}))
+		equal(t, "periods", len(fullest)+len(spent), 3)
+	}
 }
 
 func TestRunningAndPruneGoBeyondOnePage(t *testing.T) {
