@@ -67,7 +67,7 @@ func (e *editor) apply(stored planRows, catalog *tiers.Catalog) error {
 	}
 	listed := indexOverrides(catalog)
 	for batch := range slices.Chunk(catalog.Overrides, batchSize) {
-		rows, changes, err := e.diffOverrides(batch, listed, true)
+		rows, changes, err := e.diffOverrides(stored, batch, listed, true)
 		if err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func (s *Store) Diff(ctx context.Context, catalog *tiers.Catalog) ([]Change, err
 		}
 		listed := indexOverrides(catalog)
 		for batch := range slices.Chunk(catalog.Overrides, batchSize) {
-			_, more, err := t.diffOverrides(batch, listed, false)
+			_, more, err := t.diffOverrides(stored, batch, listed, false)
 			if err != nil {
 				return err
 			}
@@ -197,7 +197,7 @@ func (c indexedCatalog) override(key Key) *content {
 
 // diffOverrides returns the stored rows of the wanted overrides, and the changes
 // that make those as wanted.
-func (t *tx) diffOverrides(wanted []tiers.Override, listed indexedCatalog, lock bool) (map[Key]overrideRow, []change, error) {
+func (t *tx) diffOverrides(plans planRows, wanted []tiers.Override, listed indexedCatalog, lock bool) (map[Key]overrideRow, []change, error) {
 	keys := make([]Key, len(wanted))
 	for i, o := range wanted {
 		keys[i] = keyOf(o)
@@ -212,10 +212,11 @@ func (t *tx) diffOverrides(wanted []tiers.Override, listed indexedCatalog, lock 
 		if c.isNoOp() {
 			continue
 		}
-		if c.after.Extras != "" {
+		// An empty database may be given an export, whose extras can have outlived their limits.
+		if c.after.Extras != "" && !plans.empty() {
 			other := key.otherOverride()
-			if problems := checkNewExtras(c, listed.Catalog, cmp.Or(listed.override(other), stored[other].content)); len(problems) > 0 {
-				return nil, nil, problems
+			if err := t.checkNewExtras(c, listed.Catalog, cmp.Or(listed.override(other), stored[other].content)); err != nil {
+				return nil, nil, err
 			}
 		}
 		changes = append(changes, c)

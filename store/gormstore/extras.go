@@ -91,10 +91,10 @@ func showExtras(column string) []string {
 	return lines
 }
 
-// checkNewExtras reports the extras that a change adds or alters, and that could
+// checkNewExtras refuses the extras that a change adds or alters, and that could
 // never do anything. other is the customer's other override, or nil. An extra that
 // stays as it was may have outlived its limit, and must not block the write.
-func checkNewExtras(c change, plans *tiers.Catalog, other *content) (problems tiers.Problems) {
+func (t *tx) checkNewExtras(c change, plans *tiers.Catalog, other *content) error {
 	if c.after.Extras == "" {
 		return nil
 	}
@@ -104,14 +104,25 @@ func checkNewExtras(c change, plans *tiers.Catalog, other *content) (problems ti
 		before = d.extras(c.before.Extras)
 	}
 	takesOverage := limitsByName(plans, c.after, other)
+	var problems tiers.Problems
 	for i, extra := range d.extras(c.after.Extras) {
+		if slices.ContainsFunc(before, func(old tiers.Extra) bool { return reflect.DeepEqual(old, extra) }) {
+			continue
+		}
+		if fits, known := takesOverage[extra.Name]; !known || extra.MaxOverage != nil && !fits {
+			limits, err := t.limitsOfRelatives(c.key.Customer, extra.Name, plans.Overrides)
+			if err != nil {
+				return err
+			}
+			if len(limits) > 0 {
+				takesOverage[extra.Name] = slices.ContainsFunc(limits, canHaveOverage)
+			}
+		}
 		p := c.key.place()
 		p.Extra, p.ExtraNumber = extra.Name, i+1
 		switch fits, known := takesOverage[extra.Name]; {
-		case slices.ContainsFunc(before, func(old tiers.Extra) bool { return reflect.DeepEqual(old, extra) }):
-			continue
 		case !known:
-			p.Field, p.Message = "name", "no tier, policy or override of this customer has a limit named "+catalogtext.Quote(extra.Name)+"; add the limit first"
+			p.Field, p.Message = "name", "no tier, policy or override that can apply to this customer has a limit named "+catalogtext.Quote(extra.Name)+"; add the limit first"
 			if names := slices.Sorted(maps.Keys(takesOverage)); len(names) > 0 && len(names) <= 12 {
 				p.Message += ", or use " + catalogtext.OneOf(names)
 			}
@@ -122,7 +133,35 @@ func checkNewExtras(c change, plans *tiers.Catalog, other *content) (problems ti
 		}
 		problems = append(problems, p)
 	}
-	return problems
+	if len(problems) > 0 {
+		return problems
+	}
+	return nil
+}
+
+// limitsOfRelatives returns the limits of that name in the overrides of all accounts, for
+// a subject, or of all subjects, for an account: only tokens say who belongs to which.
+// The listed overrides are about to replace the stored ones.
+func (t *tx) limitsOfRelatives(c tiers.Customer, name string, listed []tiers.Override) ([]limiter.Limit, error) {
+	overrides, err := t.overridesWithLimit(name)
+	for _, o := range listed {
+		if _, stored := overrides[keyOf(o)]; stored || len(o.Limits) > 0 {
+			overrides[keyOf(o)] = o
+		}
+	}
+	var limits []limiter.Limit
+	for key, o := range overrides {
+		for _, l := range o.Limits {
+			if l.Name == name && (key.Customer.Account == "") != (c.Account == "") {
+				limits = append(limits, l)
+			}
+		}
+	}
+	return limits, err
+}
+
+func canHaveOverage(l limiter.Limit) bool {
+	return l.Algorithm == limiter.Quota && catalogtext.ByCustomer(l.By)
 }
 
 // limitsByName returns the names of the limits in the plans and the overrides, as
@@ -130,7 +169,7 @@ func checkNewExtras(c change, plans *tiers.Catalog, other *content) (problems ti
 func limitsByName(plans *tiers.Catalog, overrides ...*content) map[string]bool {
 	names := map[string]bool{}
 	add := func(name string, l limiter.Limit) {
-		names[name] = names[name] || l.Algorithm == limiter.Quota && catalogtext.ByCustomer(l.By)
+		names[name] = names[name] || canHaveOverage(l)
 	}
 	eachLimit(plans, add)
 	for _, c := range overrides {

@@ -40,7 +40,8 @@ type Patch struct {
 	// still to come is cleared by a patch that changes Tier and leaves Next nil.
 	Next *tiers.Scheduled
 	// Extras replace the override's extras of the same name, and add the others.
-	// Each must name a limit of some tier or policy, or of the customer's overrides.
+	// Each must name a limit of some tier or policy, or of an override that can
+	// apply to the customer.
 	Extras []tiers.Extra
 	// RemoveExtras names extras to take out, before Extras are laid on. Names
 	// that the override lacks are ignored.

@@ -153,12 +153,14 @@ func (st *staging) checkOverride(c change, catalog *tiers.Catalog, planProblems 
 	if c.after == nil {
 		return nil
 	}
-	_, problems := checkOverride(catalog, c.key, c.after)
-	if len(problems) == 0 {
-		problems = checkNewExtras(c, catalog, st.current(c.key.otherOverride()))
-	}
-	if len(problems) > 0 {
+	if _, problems := checkOverride(catalog, c.key, c.after); len(problems) > 0 {
 		return problems
+	}
+	// A rollback may bring back an extra that had outlived its limit.
+	if undoing := len(st.steps) > 0 && st.steps[0].undoes != 0; !undoing {
+		if err := st.editor.checkNewExtras(c, catalog, st.current(c.key.otherOverride())); err != nil {
+			return err
+		}
 	}
 	for _, name := range c.after.tierNames() {
 		tier := Key{Kind: KindTier, Name: name}

@@ -153,6 +153,49 @@ func TestAnExtraNeedsItsLimitOnlyWhenItIsWritten(t *testing.T) {
 	})
 }
 
+func TestAnExtraMayNameALimitOfAnAccountOrOfAMember(t *testing.T) {
+	eachSeeded(t, "subscriptions", func(t *testing.T, s *instance) {
+		globex := tiers.Customer{Account: "globex"}
+		grant := func(to tiers.Customer, name string) error {
+			return s.SetTemporaryOverride(t.Context(), to, farOff, gormstore.Patch{Extras: []tiers.Extra{{Name: name, Add: 1}}})
+		}
+		must(t, s.SetOverride(t.Context(), globex, gormstore.Patch{Limits: []limiter.Limit{perMinute("of-account", 5)}}))
+		s.patched(gormstore.Patch{Limits: []limiter.Limit{perMinute("of-member", 5)}})
+		must(t, grant(alice, "of-account"))
+		must(t, grant(globex, "of-member"))
+		wantProblems(t, grant(alice, "of-member"), "name")
+		wantProblems(t, grant(acme, "of-account"), "name")
+
+		file := sample(t, "subscriptions")
+		file.Overrides = []tiers.Override{
+			{Customer: subject("carol"), Extras: []tiers.Extra{{Name: "of-account", Add: 1}, {Name: "in-file", Add: 1}}},
+			{Customer: tiers.Customer{Account: "initech"}, Limits: []limiter.Limit{perMinute("in-file", 5)}},
+		}
+		_, err := s.Diff(t.Context(), file)
+		must(t, err)
+		must(t, s.Apply(t.Context(), file))
+	})
+}
+
+func TestAnExtraThatOutlivedItsLimitCanBeRestored(t *testing.T) {
+	eachSeeded(t, "subscriptions", func(t *testing.T, s *instance) {
+		s.patched(gormstore.Patch{Limits: []limiter.Limit{perMinute("own", 5)}, Extras: []tiers.Extra{{Name: "own", Add: 1}}})
+		s.patched(gormstore.Patch{RemoveLimits: []string{"own"}})
+		export := s.catalog()
+
+		must(t, s.DeleteOverride(t.Context(), bob))
+		_, err := s.Rollback(t.Context(), s.lastChange().ID)
+		must(t, err)
+		sameCatalog(t, s.catalog(), export)
+
+		empty := open(t, sqlrig.New(t, s.db.Dialect))
+		_, err = empty.Diff(t.Context(), export)
+		must(t, err)
+		must(t, empty.Apply(t.Context(), export))
+		sameCatalog(t, empty.catalog(), export)
+	})
+}
+
 func TestWritesAroundAScheduledChange(t *testing.T) {
 	eachSeeded(t, "subscriptions", func(t *testing.T, s *instance) {
 		coming, passed := tiers.Scheduled{At: farOff, Tier: "free", Seats: 5}, tiers.Scheduled{At: longAgo, Tier: "free", Seats: 5}
