@@ -123,9 +123,19 @@ type Totals struct {
 	// That was the latest committed state at some time during the call. An entry
 	// that has no row gets the zero Period.
 	Periods []Period
+	// Missed has, by their index, the entries whose period was begun or closed by a
+	// restart that they knew nothing of.
+	Missed map[int]Missed
 	// LegacyWriters is true if an instance of the first release has sent a batch
 	// within LegacyWriterMemory. It tells nobody of its running requests.
 	LegacyWriters bool
+}
+
+// Missed says what restarts have done to an entry's period.
+type Missed struct {
+	// Closed is set if one has ended it, and RestartedAt is as in [Total].
+	Closed      bool
+	RestartedAt int64
 }
 
 // A Period is the recorded use from Start up to End.

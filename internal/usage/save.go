@@ -50,6 +50,8 @@ type saver struct {
 type source struct {
 	quota *quota
 	tally *Tally
+	// missed is set once the database has answered.
+	missed feed.Missed
 }
 
 // KeepSaving saves usage each second, until the context ends.
@@ -126,7 +128,7 @@ func (r *Recorder) flush(ctx context.Context, alsoRead bool) error {
 func (r *Recorder) collect(q *quota, read bool) {
 	s := &r.saver
 	add := func(t *Tally, e feed.Entry) {
-		s.entries, s.sources = append(s.entries, e), append(s.sources, source{q, t})
+		s.entries, s.sources = append(s.entries, e), append(s.sources, source{quota: q, tally: t})
 		if q.inBatch = true; e.End == q.end {
 			read, q.readAt = false, 0 // each entry's period is read back
 		}
@@ -219,6 +221,9 @@ func (r *Recorder) sendBatch(ctx context.Context, entries []feed.Entry, sources 
 		return err
 	}
 	blank := reading{began: now.Steady, generation: generation, mayLower: !totals.LegacyWriters}
+	for i, missed := range totals.Missed {
+		sources[i].missed = missed
+	}
 	var read []*quota
 	for from, to := 0, 0; from < len(entries); from = to {
 		q := sources[from].quota
@@ -243,16 +248,20 @@ func (r *Recorder) takeIn(news reading, entries []feed.Entry, sources []source, 
 	defer q.shard.mu.Unlock()
 	q.inBatch = false
 	for i, e := range entries {
-		end := cmp.Or(periods[i].End, e.End)
-		if end <= e.At && e.End == q.end {
-			// A restart that the charges missed has closed the period, but its counter is still in
-			// use. Without a reading, the counter would give back whatever is saved.
+		end, missed := cmp.Or(periods[i].End, e.End), sources[i].missed
+		if (missed.Closed || end <= e.At) && e.End == q.end {
+			// A restart has closed the period, but instances that have not heard of it still use
+			// its counter. That must keep the running estimates, and whatever is saved.
 			end = e.End
+		} else {
+			q.followPeriod(e.End, periods[i])
 		}
 		if end > q.at {
 			news.period, news.end = periods[i], end
 		}
-		q.followPeriod(e.End, periods[i])
+		if e.Units > 0 && !missed.Closed && missed.RestartedAt > e.RestartedAt {
+			r.repairRestarted(q, missed.RestartedAt, e.At, periods[i].End)
+		}
 		t := sources[i].tally
 		if t == nil {
 			continue
@@ -277,4 +286,17 @@ func (r *Recorder) takeIn(news reading, entries []feed.Entry, sources []source, 
 	news.absorb(q.reading)
 	q.reading, q.end = &news, news.end
 	return q.markQueued()
+}
+
+// repairRestarted asks for a repair of the counter that has replaced a quota's since a restart.
+// Use has been saved to its period, which it would otherwise lack until after the customer's next
+// request. The quota's shard is locked.
+func (r *Recorder) repairRestarted(old *quota, restartedAt, at, end int64) {
+	key := quotaKey{old.key.owner, count.RestartedID(old.Limit.Rule.ID, restartedAt)}
+	q := old.shard.quotas[key]
+	if q == nil {
+		q = r.quotas.add(old.shard, key)
+	}
+	basis := Basis{Limit: old.Limit, Terms: &balance.Terms{RestartedAt: restartedAt}, AnchoredBy: old.AnchoredBy}
+	q.meet(&basis, &count.Charge{Anchor: old.anchor, Result: count.Result{Mark: end}}, at)
 }

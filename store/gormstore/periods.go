@@ -153,13 +153,22 @@ func (s periodSet) remove(p *period) {
 	s.byQuota[p.Quota] = slices.DeleteFunc(s.byQuota[p.Quota], func(other *period) bool { return other == p })
 }
 
-// periodsOf returns each entry's period, or the zero Period if it has none.
-func (s periodSet) periodsOf(entries []feed.Entry) []feed.Period {
-	periods := make([]feed.Period, len(entries))
+// periodsOf returns each entry's period, or the zero Period if it has none, and the
+// restarts that entries missed.
+func (s periodSet) periodsOf(entries []feed.Entry) (periods []feed.Period, missed map[int]feed.Missed) {
+	periods = make([]feed.Period, len(entries))
 	for i := range entries {
-		if p := s.periodFor(&entries[i]); p != nil {
-			periods[i] = p.total().Period
+		p := s.periodFor(&entries[i])
+		if p == nil {
+			continue
+		}
+		periods[i] = p.total().Period
+		if p.cutShort || p.restartedAt > entries[i].RestartedAt {
+			if missed == nil {
+				missed = map[int]feed.Missed{}
+			}
+			missed[i] = feed.Missed{Closed: p.cutShort, RestartedAt: p.restartedAt}
 		}
 	}
-	return periods
+	return periods, missed
 }

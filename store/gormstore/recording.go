@@ -54,7 +54,8 @@ func (r *recording) read(t *tx) (err error) {
 }
 
 func (r *recording) totals() feed.Totals {
-	return feed.Totals{Periods: r.periods.periodsOf(r.batch.Entries), LegacyWriters: r.legacyWriters}
+	periods, missed := r.periods.periodsOf(r.batch.Entries)
+	return feed.Totals{Periods: periods, Missed: missed, LegacyWriters: r.legacyWriters}
 }
 
 // write adds the batch, unless it was added before.

@@ -106,7 +106,8 @@ func (t *tx) rewriteUsage(periods []*period) error {
 }
 
 // dropResetEntries leaves out the entries that must add nothing, because their
-// customer was reset after the charge and before the period ended.
+// customer was reset after the charge and before the period ended. A charge that missed
+// both a restart and a later reset is left out too: it was made on a counter that the reset had cleared.
 func (t *tx) dropResetEntries(entries []*feed.Entry, periods periodSet, generation int64) ([]*feed.Entry, error) {
 	oldest := generation
 	for _, e := range entries {
@@ -125,7 +126,7 @@ func (t *tx) dropResetEntries(entries []*feed.Entry, periods periodSet, generati
 	}
 	return slices.DeleteFunc(entries, func(e *feed.Entry) bool {
 		return slices.ContainsFunc(resets[e.Customer], func(r resetRow) bool {
-			return r.Generation > e.Generation && r.at < periods.spanOf(e).end
+			return r.Generation > e.Generation && (r.at < periods.spanOf(e).end || r.at < e.At)
 		})
 	}), nil
 }

@@ -18,7 +18,11 @@ const restartGrace = int64(time.Minute / time.Microsecond)
 
 // graceStart returns the time after which a restart leaves the entry in the period that it
 // closed. Units that piled up cannot be told apart, so they all go where the first belongs.
-func graceStart(e *feed.Entry) int64 { return cmp.Or(e.WaitingSince, e.At) - restartGrace }
+// If their period began after the restart, the counter had started again and was no longer the closed one's.
+func graceStart(e *feed.Entry) int64 {
+	first := cmp.Or(e.WaitingSince, e.At)
+	return max(first-restartGrace, min(e.Start, first))
+}
 
 // followsAnchor reports whether anchors and restarts apply to the quota's period.
 func followsAnchor(q feed.Quota) bool {
