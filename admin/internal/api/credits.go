@@ -113,6 +113,9 @@ func parseCredit(body []byte) (gormstore.Credit, error) {
 	if err != nil {
 		return c, err
 	}
+	if field, found := repeatedField(body); found {
+		return c, tiers.Problems{{Field: field, Message: "it is given twice; remove one"}}
+	}
 	for _, field := range slices.Sorted(maps.Keys(fields)) {
 		if err := setCreditField(&c, field, fields[field]); err != nil {
 			return c, tiers.Problems{{Field: field, Message: err.Error()}}

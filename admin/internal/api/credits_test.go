@@ -55,6 +55,7 @@ func TestBadCreditsChangeNothing(t *testing.T) {
 		`{"id":"a","limit":"monthly","amount":-1}`:                       "amount",
 		`{"id":"a","limit":"monthly","amount":1.5}`:                      "amount",
 		`{"id":"a","limit":"monthly","amount":1e30}`:                     "amount",
+		`{"id":"a","limit":"monthly","amount":5,"amount":500}`:           "amount",
 		`{"id":"a","limit":"monthly","amount":1,"expires":"2001-01-01"}`: "expires",
 		`{"id":"a","limit":"monthly","amount":1,"expires":"soon"}`:       "expires",
 		`{"id":"a","limit":"monthly","amount":1,"expiry":"2999-01-01"}`:  "expiry",

@@ -39,6 +39,21 @@ func jsonObject(body []byte) (map[string]json.RawMessage, error) {
 	return fields, nil
 }
 
+// repeatedField returns a field that a body has twice, of which jsonObject keeps only
+// the last. The body must have passed jsonObject.
+func repeatedField(body []byte) (field string, found bool) {
+	d := json.NewDecoder(bytes.NewReader(body[bytes.IndexByte(body, '{'):]))
+	seen := map[string]bool{}
+	for _, err := d.Token(); err == nil && d.More(); err = d.Decode(new(json.RawMessage)) {
+		name, _ := d.Token()
+		if field, _ = name.(string); seen[field] {
+			return field, true
+		}
+		seen[field] = true
+	}
+	return "", false
+}
+
 // checkExpiry checks that a temporary override expires, and a lasting one does not.
 func checkExpiry(item gormstore.Item) error {
 	problem := tiers.Problem{Customer: item.Key.Customer, Temporary: item.Key.Temporary, Field: "expires"}
