@@ -42,6 +42,10 @@ type reconciler struct {
 	busy lock
 	// unsentResets have not reached the counter yet.
 	unsentResets []count.Reset
+	// preloaded has the record, as of the steady time preloadedAt, of the owners whose
+	// resets are older than this instance and have not been sent yet.
+	preloaded   map[count.Owner][]count.Statement
+	preloadedAt int64
 	// wasDown is set if the last round found the counter down, in whole or in part.
 	wasDown bool
 	// graceEnd is the steady time until which no counter is lowered.

@@ -84,9 +84,14 @@ func (r *Recorder) Backlog() (unsaved, dropped int64) {
 func (r *Recorder) steadyNow() int64 { return r.host.Clock.Now().Steady }
 
 // Preload puts the running periods in memory. A remote counter has them already,
-// or gets each back after its owner's next request.
+// or gets each back after its owner's next request. It is called after the first
+// [Recorder.Apply], and before the loops start.
 func (r *Recorder) Preload(ctx context.Context) error {
-	ids := feed.RuleIDs{}
+	c, ids := &r.reconciler, feed.RuleIDs{}
+	c.preloaded, c.preloadedAt = map[count.Owner][]count.Statement{}, r.steadyNow()
+	for _, reset := range c.newResets {
+		c.preloaded[reset.Owner] = nil
+	}
 	return r.database.Running(ctx, r.host.Clock.Now().Wall, func(totals []feed.Total) {
 		statements := make([]count.Statement, len(totals))
 		for i, total := range totals {
@@ -94,6 +99,9 @@ func (r *Recorder) Preload(ctx context.Context) error {
 				RuleID: count.RestartedID(ids.Of(total.Quota), total.RestartedAt), Owner: feed.OwnerOf(total.Quota.Customer),
 				End: total.Period.End, Generation: r.generation.Load(),
 				HasReading: true, Reading: count.Reading{HasRow: true, Start: total.Period.Start, Used: total.Period.Used},
+			}
+			if earlier, wasReset := c.preloaded[statements[i].Owner]; wasReset {
+				c.preloaded[statements[i].Owner] = append(earlier, statements[i])
 			}
 		}
 		r.counter.ReconcileLocal(statements)

@@ -43,6 +43,20 @@ func (r *Recorder) keptBy(resets []count.Reset) (statements []count.Statement) {
 	return statements
 }
 
+// usedSince returns statements of what was recorded after the resets that are older than this
+// instance. A counter that was wiped or restored has forgotten those, so they clear it once more.
+func (r *Recorder) usedSince(resets []count.Reset) (statements []count.Statement) {
+	c := &r.reconciler
+	for _, reset := range resets {
+		for _, st := range c.preloaded[reset.Owner] {
+			st.Reading.Age = r.steadyNow() - c.preloadedAt // so that a later reset outranks it
+			statements = append(statements, st)
+		}
+		delete(c.preloaded, reset.Owner)
+	}
+	return statements
+}
+
 // FinishResets returns once the resets found so far have been sent to the counter.
 func (r *Recorder) FinishResets(ctx context.Context) error { return r.pass(ctx, 0) }
 
@@ -83,7 +97,7 @@ func (r *Recorder) sendResets(ctx context.Context) {
 	}
 	c.unsentResets = left
 	// If these fail, the customer's next request brings the usual repair.
-	for statements := range slices.Chunk(r.keptBy(done), statementsPerRound) {
+	for statements := range slices.Chunk(append(r.keptBy(done), r.usedSince(done)...), statementsPerRound) {
 		r.counter.Reconcile(statements)
 	}
 

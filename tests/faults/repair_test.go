@@ -325,3 +325,19 @@ func TestUseThatFinishesAfterCloseIsReported(t *testing.T) {
 		}
 	})
 }
+
+// An instance that starts sends the last day's resets again, and Redis no longer knows that it has had them.
+func TestAResetThatRedisForgotDoesNotEmptyTheCounterLater(t *testing.T) {
+	inWorld(t, 0, func(w *world) {
+		wipe := w.snapshotRedis()
+		in := w.start(ratelimit.FailClosed)
+		w.reset("a")
+		time.Sleep(newsTime)
+		wipe()
+		in.spend("a", 70_000)
+		time.Sleep(repairTime)
+		w.start(ratelimit.FailClosed)
+		time.Sleep(time.Millisecond)
+		w.want("a", 70_000, 70_000)
+	})
+}
