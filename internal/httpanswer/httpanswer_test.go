@@ -88,6 +88,18 @@ func TestARefusalSaysWhetherWaitingHelps(t *testing.T) {
 	}
 }
 
+func TestARefusalGivesNoFigureForAnEstimateOutOfRange(t *testing.T) {
+	for _, unit := range []string{"cost", "meter:pages"} {
+		w, set := httptest.NewRecorder(), rulestest.Set(t, `name: x, algorithm: fixed_window, window: 1m, limit: 5, unit: "`+unit+`"`)
+		charges := rulestest.Charges(set, count.Result{Wait: count.Never})
+		charges[0].Cost = count.MaxCost
+		Refused(w, result.New(limiter.Refused, true, 0, set, charges))
+		if body := w.Body.String(); !strings.Contains(body, `"This request is too large for the limit x, so it can never fit."`) {
+			t.Errorf("%s: got %s", unit, body)
+		}
+	}
+}
+
 func TestUsage(t *testing.T) {
 	w := httptest.NewRecorder()
 	Usage(w, limiter.Usage{Subject: "<a>", Tier: "free", Limits: []limiter.Status{

@@ -75,6 +75,8 @@ func explain(r *result.Result, d limiter.Decision) string {
 		return "This request can never fit."
 	case limit.Amount == 0:
 		return "The limit " + limit.Name + " allows nothing, so this request can never fit."
+	case need == count.MaxCost: // the real figure is not kept
+		return "This request is too large for the limit " + limit.Name + ", so it can never fit."
 	case meter != "":
 		return fmt.Sprintf("This request needs %d %s and the limit %s allows %d, so it can never fit.", need, meter, limit.Name, limit.Amount)
 	default:
