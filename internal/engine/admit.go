@@ -120,16 +120,6 @@ func (t *Ticket) costUnder(l *rules.Limit) (cost int64, needsRoom bool) {
 	}
 }
 
-// deductPaid lowers each charge of a forwarded request by what it has paid already.
-func (t *Ticket) deductPaid() {
-	t.carried = make([]bool, len(t.op.Charges))
-	for i := range t.op.Charges {
-		c := &t.op.Charges[i]
-		paid, carried := t.paidEarlier(c)
-		c.Cost, c.NeedsRoom, t.carried[i] = max(c.Cost-paid, 0), c.NeedsRoom && paid == 0, carried
-	}
-}
-
 // take makes one attempt at the ticket's charges, and tells the recorder of those to quotas.
 func (t *Ticket) take() {
 	recorder := t.engine.recorder
@@ -182,6 +172,9 @@ func (t *Ticket) charge() {
 // conclude does the bookkeeping of a request whose outcome is final, and tells the observers.
 func (t *Ticket) conclude(waited time.Duration) {
 	t.concluded, t.waited = true, waited
+	if t.outcome == limiter.Refused && t.earlier != nil {
+		t.markNeverFitting()
+	}
 	if len(t.who.Meters) > 0 {
 		t.keepEstimates()
 	}

@@ -146,34 +146,3 @@ func (t *Ticket) Statuses() (tier string, denied bool, limits []limiter.Status) 
 func (t *Ticket) spent(i int) bool {
 	return t.outcome == limiter.Allowed && t.op.Charges[i].Fits && t.op.Charges[i].Cost > 0
 }
-
-// paidEarlier returns what the request's earlier tickets have spent on a charge's
-// counter. A refused one paid for nothing. carried is true if one of them will be
-// settled together with this ticket, as those of the same caller are.
-func (t *Ticket) paidEarlier(c *count.Charge) (units int64, carried bool) {
-	for e := t.earlier; e != nil; e = e.earlier {
-		e.mu.Lock()
-		e.flushLocked()
-		for i := range e.op.Charges {
-			if paid := &e.op.Charges[i]; e.outcome == limiter.Allowed && paid.Fits && paid.SameCounter(c) {
-				units += paid.Cost
-				carried = carried || e.sameCaller(t)
-			}
-		}
-		e.mu.Unlock()
-	}
-	return units, carried
-}
-
-func (t *Ticket) sameCaller(other *Ticket) bool {
-	return t.who.Subject == other.who.Subject && t.who.Account == other.who.Account
-}
-
-// forwardedBy returns the ticket that this one goes on from, if both were allowed
-// and are of one caller. To that caller the two are one request.
-func (t *Ticket) forwardedBy() *Ticket {
-	if e := t.earlier; e != nil && e.outcome == limiter.Allowed && t.outcome == limiter.Allowed && e.sameCaller(t) {
-		return e
-	}
-	return nil
-}
