@@ -18,7 +18,7 @@ func (t *Ticket) open() {
 			t.noteCrossings(i, c)
 			// Use that nothing can change is saved now, so that a crash does not lose it.
 			if len(t.tallies) > 0 && l.FinalOnAdmission() {
-				t.engine.recorder.Finish(t.tallies[i], l, c, t.headrooms[i].Take(c.Cost))
+				t.engine.recorder.Finish(t.tallies[i], l, c, t.op.Time.Wall, t.headrooms[i].Take(c.Cost))
 			}
 		}
 	}
@@ -98,7 +98,7 @@ func (t *Ticket) record(p payment) {
 	for i, tally := range p.tallies {
 		l, c := t.set.Limits[i], &p.charges[i]
 		if l.Rule.Kind == count.Quota && !l.FinalOnAdmission() && t.op.Charges[i].Fits && c.Cost > 0 {
-			t.engine.recorder.Finish(tally, l, c, t.headrooms[i].Take(c.Cost))
+			t.engine.recorder.Finish(tally, l, c, t.chargedAt(p, i), t.headrooms[i].Take(c.Cost))
 		}
 	}
 }

@@ -33,6 +33,7 @@ type settlement struct {
 type payment struct {
 	charges []count.Charge
 	place   failover.Place
+	at      int64
 	// tallies is in step too, or empty if nothing is recorded.
 	tallies []*usage.Tally
 }
@@ -46,7 +47,16 @@ func (t *Ticket) beginStep() usage.Step {
 }
 
 func (t *Ticket) admission() payment {
-	return payment{t.op.Charges, t.place, t.tallies}
+	return payment{t.op.Charges, t.place, t.op.Time.Wall, t.tallies}
+}
+
+// chargedAt returns when a payment to the quota of this index counts as made. One in the estimate's
+// period counts from the admission, so that the two stay together if a restart closes that period.
+func (t *Ticket) chargedAt(p payment, i int) int64 {
+	if p.charges[i].Mark == t.op.Charges[i].Mark {
+		return t.op.Time.Wall
+	}
+	return p.at
 }
 
 // Settle replaces the estimated cost of an admitted request. After Finish it
@@ -151,6 +161,7 @@ func (t *Ticket) chargeMore(cost func(limit int) int64) {
 		tag(step, op.Charges)
 	}
 	p.place = t.engine.counter.Add(t.place, &op, t.settlement.remoteFailed)
+	p.at = op.Time.Wall
 	t.settlement.remoteFailed = t.settlement.remoteFailed || p.place != t.place
 
 	answered := op.Charges
@@ -164,11 +175,7 @@ func (t *Ticket) chargeMore(cost func(limit int) int64) {
 			t.noteCrossings(i, c)
 		}
 		if len(p.tallies) > 0 && l.Rule.Kind == count.Quota {
-			at := op.Time.Wall
-			if c.Mark == t.op.Charges[i].Mark {
-				at = t.op.Time.Wall // so that it stays with the estimate, if a restart has closed their period
-			}
-			p.tallies[i] = step.Spent(t.basis(i), c, at)
+			p.tallies[i] = step.Spent(t.basis(i), c, t.chargedAt(p, i))
 		}
 	}
 	t.settlement.additions = append(t.settlement.additions, p)

@@ -56,9 +56,9 @@ type Entry struct {
 	Start, End int64
 	// At is when the latest of the charges was made.
 	At int64
-	// WaitingSince is what At was when the first of the units became final, or zero for At
-	// itself. It is much earlier if they piled up while the database was away.
-	WaitingSince int64
+	// FirstAt is when the earliest of the units was charged, or zero for At itself. It is
+	// much earlier if their request ran long, or they piled up while the database was away.
+	FirstAt int64
 	// Units is zero when only the total is wanted. Such an entry changes nothing.
 	Units int64
 	// Amount is the allowance at the time, Shadow whether it was a shadow limit, and
@@ -84,7 +84,8 @@ type Entry struct {
 	// AnchoredBy is the account whose restart would apply to this quota of a subject, if any.
 	AnchoredBy string
 	// Generation is the newest that the instance knew when it charged. If the
-	// customer was reset in a later one, before End, the entry adds nothing.
+	// customer was reset in a later one, before its period ended or before FirstAt, the
+	// entry adds nothing.
 	Generation int64
 
 	// Deferred is set by Record, before it commits, if it leaves the entry out

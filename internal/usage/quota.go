@@ -117,8 +117,8 @@ type Tally struct {
 	// Units move from running to unsaved when their request finishes, on to saving
 	// while a batch has them, and out of the tally once that is committed.
 	running, unsaved, saving int64
-	// waitingSince is what at was when the first of the unsaved ones finished.
-	waitingSince int64
+	// firstAt is when the earliest of the unsaved ones was charged.
+	firstAt int64
 	// within is how many of the unsaved ones had room when they were admitted.
 	within feed.Within
 	// recent is the net change that the charges of recentEpoch made.
@@ -126,6 +126,14 @@ type Tally struct {
 }
 
 func (t *Tally) hasUnitsToSave() bool { return t.unsaved+t.saving > 0 }
+
+// addUnsaved adds finished units, of which the earliest was charged at the given time.
+func (t *Tally) addUnsaved(units, firstAt int64, within feed.Within) {
+	if t.unsaved == 0 {
+		t.firstAt = t.at
+	}
+	t.unsaved, t.firstAt, t.within = min(t.unsaved+units, count.MaxUsed), min(t.firstAt, firstAt), t.within.Plus(within)
+}
 
 // inForce reports whether the tally belongs in its counter: its period has not
 // ended, and the customer has not been reset since.

@@ -107,7 +107,7 @@ func (r *rig) spend(subject string, cost int64) {
 	c := &op.Charges[0]
 	step.Tag(c)
 	r.counter.Take(op)
-	r.Finish(step.Spent(Basis{Limit: r.limit}, c, op.Time.Wall), r.limit, c, feed.Within{})
+	r.Finish(step.Spent(Basis{Limit: r.limit}, c, op.Time.Wall), r.limit, c, op.Time.Wall, feed.Within{})
 }
 
 func (r *rig) look(subject string) int64 {
@@ -140,7 +140,7 @@ func TestUnsavedUsageIsBounded(t *testing.T) {
 			defer step.End()
 			c.Mark = end
 			step.Tag(c)
-			r.Finish(step.Spent(Basis{Limit: r.limit}, c, end-1), r.limit, c, feed.Within{})
+			r.Finish(step.Spent(Basis{Limit: r.limit}, c, end-1), r.limit, c, end-1, feed.Within{})
 		}
 		for i := range maxUnsaved + 10 {
 			note(i, 1)

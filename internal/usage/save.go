@@ -159,7 +159,7 @@ func (t *Tally) entry(balances *balance.Table) feed.Entry {
 	l := t.limit
 	e := t.quota.entry(l, t.anchor, t.at, t.end)
 	e.Units, e.Amount, e.Shadow, e.Tier, e.Generation, e.MaxOverage = t.saving, l.Amount, l.Shadow, l.Tier, t.generation, t.terms.MaxOverage()
-	e.Within, e.WaitingSince = t.within, t.waitingSince
+	e.Within, e.FirstAt = t.within, t.firstAt
 	// Use beyond some plan's allowance decides what is left on that plan, if credits or overage come after it.
 	smallest := l.Smallest.WithOverage
 	if t.terms != nil && t.terms.Edition != 0 {
@@ -267,8 +267,8 @@ func (r *Recorder) takeIn(news reading, entries []feed.Entry, sources []source, 
 			continue
 		}
 		if e.Deferred {
-			t.unsaved, t.within, r.saver.deferred = min(t.unsaved+t.saving, count.MaxUsed), t.within.Plus(e.Within), true
-			t.waitingSince = e.WaitingSince
+			t.addUnsaved(t.saving, e.FirstAt, e.Within)
+			r.saver.deferred = true
 		} else if t.inForce() {
 			news.saved += t.saving
 		}

@@ -140,8 +140,8 @@ func (s Step) GiveBack(t *Tally, c *count.Charge) bool {
 }
 
 // Finish notes that what is left of a spent charge is final, and has it saved. t is
-// what [Step.Spent] returned.
-func (r *Recorder) Finish(t *Tally, l *rules.Limit, c *count.Charge, within feed.Within) {
+// what [Step.Spent] returned, and at the time that it was given.
+func (r *Recorder) Finish(t *Tally, l *rules.Limit, c *count.Charge, at int64, within feed.Within) {
 	if t == nil || r.released.Load() {
 		r.drop(c)
 		return
@@ -151,11 +151,8 @@ func (r *Recorder) Finish(t *Tally, l *rules.Limit, c *count.Charge, within feed
 	if !t.hasUnitsToSave() {
 		r.quotas.unsaved.Add(1)
 	}
-	if t.unsaved == 0 {
-		t.waitingSince = t.at
-	}
-	t.running, t.within = t.running-c.Cost, t.within.Plus(within)
-	t.limit, t.unsaved = l, min(t.unsaved+c.Cost, count.MaxUsed)
+	t.limit, t.running = l, t.running-c.Cost
+	t.addUnsaved(c.Cost, at, within)
 }
 
 // drop counts and logs a customer's use that will never be recorded.

@@ -82,7 +82,7 @@ func (r *recording) write(t *tx) error {
 			entries = append(entries, &r.batch.Entries[i])
 		}
 	}
-	if entries, err = t.dropResetEntries(entries, r.periods, generation); err != nil {
+	if entries, err = r.dropResetEntries(t, entries); err != nil {
 		return err
 	}
 	existing, unassigned := r.periods.assign(entries)

@@ -106,14 +106,14 @@ func (t *tx) rewriteUsage(periods []*period) error {
 }
 
 // dropResetEntries leaves out the entries that must add nothing, because their
-// customer was reset after the charge and before the period ended. A charge that missed
-// both a restart and a later reset is left out too: it was made on a counter that the reset had cleared.
-func (t *tx) dropResetEntries(entries []*feed.Entry, periods periodSet, generation int64) ([]*feed.Entry, error) {
-	oldest := generation
+// customer was reset after the charge and before the period ended. So is one whose units
+// all missed both a restart and a later reset: they were charged to a counter that the reset had cleared.
+func (r *recording) dropResetEntries(t *tx, entries []*feed.Entry) ([]*feed.Entry, error) {
+	oldest := r.generation
 	for _, e := range entries {
 		oldest = min(oldest, e.Generation)
 	}
-	if oldest == generation {
+	if oldest == r.generation {
 		return entries, nil
 	}
 	rows, err := t.selectResets(condition{"generation > ?", values{oldest}})
@@ -121,12 +121,17 @@ func (t *tx) dropResetEntries(entries []*feed.Entry, periods periodSet, generati
 		return nil, err
 	}
 	resets := map[tiers.Customer][]resetRow{}
-	for _, r := range rows {
-		resets[r.Customer] = append(resets[r.Customer], r)
+	for _, row := range rows {
+		resets[row.Customer] = append(resets[row.Customer], row)
+	}
+	// A period that a restart closed may have no row yet to show its end.
+	ofReset := slices.DeleteFunc(slices.Clone(entries), func(e *feed.Entry) bool { return resets[e.Customer] == nil })
+	if err := r.loadRestarts(t, ofReset); err != nil {
+		return nil, err
 	}
 	return slices.DeleteFunc(entries, func(e *feed.Entry) bool {
-		return slices.ContainsFunc(resets[e.Customer], func(r resetRow) bool {
-			return r.Generation > e.Generation && (r.at < periods.spanOf(e).end || r.at < e.At)
+		return slices.ContainsFunc(resets[e.Customer], func(reset resetRow) bool {
+			return reset.Generation > e.Generation && reset.at < max(r.periods.spanOf(e).end, firstChargeOf(e))
 		})
 	}), nil
 }

@@ -102,7 +102,7 @@ func TestAnEntryThatMissedARestartStartsThePeriodOfItsAnchor(t *testing.T) {
 		}
 
 		longer, piledUp, piledUpAlone := memberEntry(alice, now, late, 0, 2), memberEntry(bob, now, late, 0, 4), memberEntry(carol, now, late, 0, 5)
-		longer.End, piledUp.WaitingSince, piledUpAlone.WaitingSince = now.Add(40*day).UnixMicro(), at-1, at-1
+		longer.End, piledUp.FirstAt, piledUpAlone.FirstAt = now.Add(40*day).UnixMicro(), at-1, at-1
 		for _, e := range []feed.Entry{memberEntry(acme, now, late, 0, 1), longer} {
 			equal(t, "the end", w.record(now, e).Periods[0].End, end.UnixMicro())
 		}
@@ -112,6 +112,29 @@ func TestAnEntryThatMissedARestartStartsThePeriodOfItsAnchor(t *testing.T) {
 		equal(t, "once it has heard", used(w.record(now, memberEntry(acme, now, late, at, 10), memberEntry(alice, now, late, at, 10))), []int64{11, 12})
 		equal(t, "running rows that a new instance finds under the restart",
 			s.count(fmt.Sprint("ratelimit_usage WHERE NOT cut_short AND restarted_us = ", at)), 2)
+	})
+}
+
+func TestAResetAfterARestartSparesTheClosedPeriod(t *testing.T) {
+	eachSeeded(t, "reference", func(t *testing.T, s *instance) {
+		now, w, carol := time.Now(), s.writer(), subject("carol")
+		w.record(now, entry(acme, now, 90))
+		at := s.restart(acme, now)
+		for _, c := range []tiers.Customer{acme, alice, bob, carol} {
+			must(t, s.ResetUsage(t.Context(), c))
+		}
+		afterResets := time.Now().UnixMicro() + 1
+		charged := func(c tiers.Customer, first, units int64) feed.Entry {
+			e := memberEntry(c, now, afterResets, 0, units)
+			e.FirstAt = first
+			return e
+		}
+		w.record(now, charged(acme, at-1, 5), charged(acme, afterResets, 20), charged(alice, at-1, 7),
+			charged(bob, afterResets, 3), memberEntry(carol, now, at+1, at, 4))
+		equal(t, "with a row", s.around(acme, at), []string{"closed 95"})
+		equal(t, "without one", s.around(alice, at), []string{"closed 7"})
+		equal(t, "charged after the reset", len(s.around(bob, at)), 0)
+		equal(t, "charged in the new period", len(s.around(carol, at)), 0)
 	})
 }
 

@@ -16,11 +16,14 @@ import (
 // of it still belong to the period that it closed. They were admitted on its counter.
 const restartGrace = int64(time.Minute / time.Microsecond)
 
+// firstChargeOf returns when the earliest of an entry's units was charged.
+func firstChargeOf(e *feed.Entry) int64 { return cmp.Or(e.FirstAt, e.At) }
+
 // graceStart returns the time after which a restart leaves the entry in the period that it
-// closed. Units that piled up cannot be told apart, so they all go where the first belongs.
+// closed. An entry's units cannot be told apart, so they all go where the earliest belongs.
 // If their period began after the restart, the counter had started again and was no longer the closed one's.
 func graceStart(e *feed.Entry) int64 {
-	first := cmp.Or(e.WaitingSince, e.At)
+	first := firstChargeOf(e)
 	return max(first-restartGrace, min(e.Start, first))
 }
 

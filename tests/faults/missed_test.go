@@ -2,6 +2,7 @@ package faults
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -74,6 +75,67 @@ func TestUseAfterAResetIsNotBilledToAClosedPeriod(t *testing.T) {
 		in.toSQL.set(weather{})
 		time.Sleep(repairTime)
 		w.wantPeriods(fmt.Sprint(restart, 100_000))
+	})
+}
+
+// The instance admits a request on the closed period's counter while the job runs, so the two share a tally.
+func TestAJobStaysInThePeriodThatAdmittedIt(t *testing.T) {
+	for _, tc := range []struct {
+		name    string
+		unheard time.Duration
+		reset   bool
+		// later is what the new period gets of the later request.
+		later int64
+	}{
+		{"a reset at once", 10 * time.Millisecond, true, 0},
+		{"a reset past the grace", 90 * time.Second, true, 0},
+		{"no reset, past the grace", 90 * time.Second, false, 7},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			inWorld(t, 0, func(w *world) {
+				in := w.start(ratelimit.FailClosed)
+				in.spend("a", 10_000)
+				job := in.begin("a", 30_000)
+				time.Sleep(newsTime)
+				in.toSQL.set(weather{lostPolls: true})
+				restart := w.restartNow("a")
+				if time.Sleep(tc.unheard); tc.reset {
+					w.reset("a")
+				}
+				time.Sleep(10 * time.Millisecond)
+				in.spend("a", 7)
+				job.Settle(40_000)
+				in.toSQL.set(weather{})
+				time.Sleep(repairTime)
+				job.Done(http.StatusOK)
+				time.Sleep(repairTime)
+
+				want := []string{fmt.Sprint(restart, 50_000)}
+				if tc.later > 0 {
+					want = append(want, fmt.Sprint(restart.AddDate(0, 1, 0), tc.later))
+				}
+				w.wantPeriods(want...)
+			})
+		})
+	}
+}
+
+func TestAResetSparesWhatPiledUpBeforeARestart(t *testing.T) {
+	inWorld(t, 0, func(w *world) {
+		in := w.start(ratelimit.FailClosed)
+		in.toSQL.set(cut)
+		in.spend("a", 10_000) // its batch fails, so the rest piles up
+		time.Sleep(newsTime)
+		in.spend("a", 40_000)
+		time.Sleep(5 * time.Minute)
+		restart := w.restartNow("a")
+		time.Sleep(5 * time.Minute)
+		w.reset("a")
+		time.Sleep(newsTime)
+		in.spend("a", 1)
+		in.toSQL.set(weather{})
+		time.Sleep(repairTime)
+		w.wantPeriods(fmt.Sprint(restart, 50_001))
 	})
 }
 

@@ -237,7 +237,7 @@ func (w *walk) checkRow(p *payer, row gormstore.Usage) {
 	// Of two restarts with no row between them, the store remembers only the later.
 	case !restarted && slices.ContainsFunc(p.restarts, func(at time.Time) bool { return at.After(row.Start) && at.Before(row.End) }):
 		w.fail(p, "%s runs across a restart", name)
-	case row.Used < own && !wasReset && !unheard:
+	case row.Used < own && !wasReset:
 		w.fail(p, "%s lacks some of the %d units that were admitted in its time", name, own)
 	}
 	for kind, happened := range map[string]bool{

@@ -348,7 +348,9 @@ func (w *walk) resetUsage(p *payer) {
 	p.resetAt, p.resets = time.Now(), append(p.resets, time.Now())
 	p.cleared += row.Used - row.FromCredits - row.Overage
 	for _, t := range slices.Concat(p.tasks, p.done) {
-		if t.finished.IsZero() || w.mayNotKnow(t.finished) { // it may not be saved
+		// A reset spares the periods that are over. A raise can be in a later period than its job.
+		isPast := !t.mayMove && t.raised == 0 && (t.began.Before(p.restartedAt) || !t.end.After(time.Now()))
+		if !isPast && (t.finished.IsZero() || w.mayNotKnow(t.finished)) { // it may not be saved
 			t.mayBeLost = true
 		}
 	}
