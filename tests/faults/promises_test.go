@@ -48,6 +48,8 @@ type task struct {
 	// A job may be lost if it meets a reset or a crash. It may move to another period if it is admitted in
 	// an outage of the counter, or before the news of a restart. It is unsure if either held at its start.
 	mayBeLost, mayMove, unsure bool
+	// missedBoth is set if it may have been admitted before the news of a restart and of a later reset.
+	missedBoth bool
 }
 
 type span struct{ start, end time.Time }
@@ -214,6 +216,8 @@ func (w *walk) checkRow(p *payer, row gormstore.Usage) {
 	var own, moved int64
 	for _, t := range p.done {
 		switch {
+		case restarted && t.missedBoth && t.began.After(row.End):
+			moved += t.cost // it may have been saved together with the row's own use
 		case !period.holds(t.began):
 		case t.mayMove:
 			moved += t.cost

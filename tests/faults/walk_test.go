@@ -226,6 +226,7 @@ func (w *walk) begin(p *payer, estimate int64) *task {
 	t.mayBeLost = w.mayNotKnow(p.resetAt)
 	t.mayMove = w.mayNotKnow(p.restartedAt) || w.phase == allFaults
 	t.unsure = t.mayBeLost || t.mayMove
+	t.missedBoth = slices.ContainsFunc(p.restarts, func(at time.Time) bool { return w.mayNotKnow(at) && p.resetAt.After(at) })
 	p.tasks = append(p.tasks, t)
 	w.note(p, "%d is admitted on instance %d: %d used until %s", estimate, slices.Index(w.fleet, in), job.Decision.Limit.Used, clockTime(t.end))
 	return t
