@@ -99,6 +99,15 @@ func (s periodSet) periodFor(e *feed.Entry) *period {
 	return holder
 }
 
+// endOf returns the end of an entry's span or, if that is later, of the period that it adds to.
+func (s periodSet) endOf(e *feed.Entry) int64 {
+	end := s.spanOf(e).end
+	if p := s.periodFor(e); p != nil {
+		return max(end, p.end)
+	}
+	return end
+}
+
 // assign makes each entry pending on its period. It returns those periods, and the
 // entries that have none.
 func (s periodSet) assign(entries []*feed.Entry) (periods []*period, unassigned []*feed.Entry) {

@@ -131,7 +131,7 @@ func (r *recording) dropResetEntries(t *tx, entries []*feed.Entry) ([]*feed.Entr
 	}
 	return slices.DeleteFunc(entries, func(e *feed.Entry) bool {
 		return slices.ContainsFunc(resets[e.Customer], func(reset resetRow) bool {
-			return reset.Generation > e.Generation && reset.at < max(r.periods.spanOf(e).end, firstChargeOf(e))
+			return reset.Generation > e.Generation && reset.at < max(r.periods.endOf(e), firstChargeOf(e))
 		})
 	}), nil
 }

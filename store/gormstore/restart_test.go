@@ -138,6 +138,20 @@ func TestAResetAfterARestartSparesTheClosedPeriod(t *testing.T) {
 	})
 }
 
+// The entry names the account that the member followed when it was charged.
+func TestAResetHoldsInAMembersRowThatARestartLeftRunning(t *testing.T) {
+	eachSeeded(t, "reference", func(t *testing.T, s *instance) {
+		now, w := time.Now(), s.writer()
+		charge := memberEntry(alice, now, now.UnixMicro(), 0, 30)
+		w.record(now, charge)
+		must(t, s.SetOverride(t.Context(), alice, gormstore.Patch{Anchor: &now}))
+		at := s.restart(acme, now)
+		must(t, s.ResetUsage(t.Context(), alice))
+		w.record(now, charge)
+		equal(t, "the member", s.around(alice, at), []string{"across 0"})
+	})
+}
+
 func TestARestartHappensOnceForEachAnchor(t *testing.T) {
 	eachSeeded(t, "reference", func(t *testing.T, s *instance) {
 		now, ctx := time.Now(), t.Context()
