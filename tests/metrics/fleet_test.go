@@ -184,21 +184,13 @@ func (f *fleet) awaitSaved() {
 	}
 }
 
-// fail makes everything go wrong. Each instance of "api" gets 49 requests: 40 anonymous,
-// 5 gold, and 4 free that get 503.
+// fail makes everything go wrong. Each instance of "api" gets 89 requests: 40 anonymous,
+// 5 gold, and 44 free that get 503.
 func (f *fleet) fail() {
 	f.awaitSaved()
 	f.hideTables()
 
-	f.network.Delay(60 * time.Millisecond)
-	var requests sync.WaitGroup
-	for _, a := range f.api {
-		for range 40 {
-			requests.Go(func() { f.sendToken(a, "another API", time.Hour) })
-		}
-	}
-	requests.Wait()
-	f.network.Delay(0)
+	f.burst(func(a *app) { f.sendToken(a, "another API", time.Hour) })
 
 	for name, a := range f.api {
 		a.get("/search", "gold/unsaved-"+name, 200, 429, 429)
@@ -206,6 +198,8 @@ func (f *fleet) fail() {
 	}
 
 	f.redis.Do("CONFIG", "SET", "maxmemory", "1")
+	// The breaker opens after three calls in a row, which are too few beside the waiters' hundreds.
+	f.burst(func(a *app) { a.get("/items/1", "free/late", 503) })
 	for _, a := range f.api {
 		a.get("/items/1", "free/late", 503, 503, 503, 503)
 	}
@@ -214,6 +208,19 @@ func (f *fleet) fail() {
 		a.await(`ratelimit_store_errors_total{operation="poll",store="database"}`, positive)
 		a.await("ratelimit_catalog_age_seconds", func(age float64) bool { return age > 1 })
 	}
+}
+
+// burst sends each instance of "api" 40 requests at once, while Redis is slow to answer.
+func (f *fleet) burst(send func(*app)) {
+	f.network.Delay(60 * time.Millisecond)
+	defer f.network.Delay(0)
+	var requests sync.WaitGroup
+	for _, a := range f.api {
+		for range 40 {
+			requests.Go(func() { send(a) })
+		}
+	}
+	requests.Wait()
 }
 
 // hideTables makes polls and saves fail, until the limiters are about to close.

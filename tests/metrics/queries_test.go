@@ -83,7 +83,7 @@ var whileWorking = map[string]lines{
 // whileFailing is what the job "api" shows once the queues have emptied, and after fleet.fail.
 var whileFailing = map[string]lines{
 	"Instances without Redis": {"": exactly(2)},
-	"Answered 503":            {"": ratio(8, 34+6+98)},
+	"Answered 503":            {"": ratio(88, 34+6+178)},
 	"Oldest catalog":          {"": {1, 300}},
 	"Failed saves of usage":   {"": some},
 	"Usage lost":              {"": about(4)},
@@ -91,7 +91,7 @@ var whileFailing = map[string]lines{
 	"Redis time, p99":         {"": {0.05, 5}},
 	"Signed tokens refused":   {"": about(80)},
 
-	"Requests by outcome": {"allowed": rate(30 + 2 + 86), "refused": rate(6), "denied": rate(2), "unavailable": rate(8), "abandoned": rate(4)},
+	"Requests by outcome": {"allowed": rate(30 + 2 + 86), "refused": rate(6), "denied": rate(2), "unavailable": rate(88), "abandoned": rate(4)},
 	"Refusals by limit":   {"free: burst": rate(2), "gold: search.burst": rate(4)},
 
 	"Time in a queue": {"reports p50": {5, 60}, "reports p90": {5, 60}},
