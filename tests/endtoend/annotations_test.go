@@ -154,11 +154,7 @@ func TestOneRequestIsChargedOnce(t *testing.T) {
 	a.wantUsed(3, "a", "burst")
 
 	a.GET("/target", ratelimit.Policy("three"), ok)
-	a.GET("/forwards", func(c *gin.Context) {
-		c.Request.URL.Path = "/target"
-		a.HandleContext(c)
-		c.Abort()
-	})
+	a.GET("/forwards", a.forward("/target"))
 	a.want([]int{200, 200, 200, 429}, "/forwards", as("b", ""))
 	a.wantUsed(4, "b", "burst")
 

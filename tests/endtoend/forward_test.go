@@ -15,11 +15,7 @@ import (
 // addForward adds /old, which costs 3 and forwards to a route of the given cost.
 func (a *app) addForward(cost int64) {
 	a.GET("/new", ratelimit.CostFunc(func(*gin.Context) int64 { return cost }), ok)
-	a.GET("/old", ratelimit.Cost(3), func(c *gin.Context) {
-		c.Request.URL.Path = "/new"
-		a.HandleContext(c)
-		c.Abort()
-	})
+	a.GET("/old", ratelimit.Cost(3), a.forward("/new"))
 }
 
 func TestARefusedForwardIsToldWhetherItCanEverFit(t *testing.T) {
