@@ -140,7 +140,7 @@ func (s Step) GiveBack(t *Tally, c *count.Charge) bool {
 }
 
 // Finish notes that what is left of a spent charge is final, and has it saved. t is
-// what [Step.Spent] returned, and at the time that it was given.
+// what [Step.Spent] returned, and at is when the charge was made.
 func (r *Recorder) Finish(t *Tally, l *rules.Limit, c *count.Charge, at int64, within feed.Within) {
 	if t == nil || r.released.Load() {
 		r.drop(c)

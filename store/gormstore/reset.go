@@ -106,8 +106,8 @@ func (t *tx) rewriteUsage(periods []*period) error {
 }
 
 // dropResetEntries leaves out the entries that must add nothing, because their
-// customer was reset after the charge and before the period ended. So is one whose units
-// all missed both a restart and a later reset: they were charged to a counter that the reset had cleared.
+// customer was reset after the charge and before the period ended. It also leaves out a closed
+// period's entry if all of it was charged after such a reset, on a counter that the reset had cleared.
 func (r *recording) dropResetEntries(t *tx, entries []*feed.Entry) ([]*feed.Entry, error) {
 	oldest := r.generation
 	for _, e := range entries {

@@ -198,7 +198,8 @@ func (f *fleet) fail() {
 	}
 
 	f.redis.Do("CONFIG", "SET", "maxmemory", "1")
-	// The breaker opens after three calls in a row, which are too few beside the waiters' hundreds.
+	// Sent in turn, only three calls fail before the breaker opens. Beside the waiters' hundreds
+	// of checks, that is too small a share for the alert.
 	f.burst(func(a *app) { a.get("/items/1", "free/late", 503) })
 	for _, a := range f.api {
 		a.get("/items/1", "free/late", 503, 503, 503, 503)
